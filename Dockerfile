@@ -1,0 +1,16 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /weir
+COPY Cargo.toml Cargo.lock build.rs ./
+COPY lua lua
+COPY src src
+RUN cargo build --release --locked
+
+FROM debian:bookworm-slim
+# The certificates are for rediss:// URLs.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /weir/target/release/weir /usr/local/bin/weir
+USER 65534:65534
+ENV WEIR_LISTEN=0.0.0.0:7420
+EXPOSE 7420
+ENTRYPOINT ["weir"]
+CMD ["serve"]

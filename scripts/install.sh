@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs the programs that they need and this machine lacks.
+
+# Debian puts haproxy in /usr/sbin, which only root has on its PATH.
+export PATH="$PATH:/usr/sbin"
+
+say() {
+  echo "$*" >&2
+}
+
+die() {
+  say "$@"
+  exit 1
+}
+
+has() {
+  command -v "$1" >/dev/null
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# package_of MANAGER PROGRAM
+package_of() {
+  case "$1 $2" in
+    "apt cc") echo build-essential ;;
+    "apt luacheck") echo lua-check ;;
+    "brew cc") echo gcc ;;
+    "brew faketime") echo libfaketime ;;
+    "brew redis-server") echo redis ;;
+    *) echo "$2" ;;
+  esac
+}
+
+install_with_apt() {
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+  # Debian starts a server as it installs it. Weir and its tests start their own.
+  [ -d /run/systemd/system ] || return 0
+  local package
+  for package in "$@"; do
+    if systemctl is-enabled --quiet "$package.service" 2>/dev/null; then
+      say "Switching off the $package service that the package started."
+      as_root systemctl disable --now "$package.service"
+    fi
+  done
+}
+
+install_with_brew() {
+  brew install "$@"
+}
+
+# need PROGRAM...
+need() {
+  local program manager missing=() packages=()
+  for program in "$@"; do
+    has "$program" || missing+=("$program")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+
+  if has apt-get; then
+    manager=apt
+  elif has brew; then
+    manager=brew
+  else
+    die "Missing: ${missing[*]}. There is neither apt nor Homebrew here: install them, then run this again."
+  fi
+  for program in "${missing[@]}"; do
+    packages+=("$(package_of "$manager" "$program")")
+  done
+  say "Missing: ${missing[*]}. Installing with $manager: ${packages[*]}"
+  "install_with_$manager" "${packages[@]}"
+}
+
+need_redis() {
+  need redis-server
+  local version
+  version=$(redis-server --version | sed 's/.* v=\([0-9.]*\).*/\1/')
+  [ "${version%%.*}" -ge 7 ] ||
+    die "Weir needs Redis 7.0 or later, and $(command -v redis-server) is $version. Put a newer one first on PATH."
+}
+
+# Installs conda-forge's PACKAGE... into target/tools, and puts their programs on PATH.
+need_from_conda_forge() {
+  local tools="$PWD/target/tools"
+  if [ "$(cat "$tools/packages" 2>/dev/null)" != "$*" ]; then
+    has micromamba || die "Installing $* from conda-forge needs micromamba. Get it with
+'brew install micromamba', or unpack bin/micromamba from conda-forge's package of that name onto your PATH.
+Plain scripts/test runs without it."
+    say "Installing from conda-forge into target/tools: $*"
+    micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge "$@"
+    echo "$*" >"$tools/packages"
+  fi
+  export PATH="$tools/bin:$PATH"
+}
