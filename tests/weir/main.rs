@@ -1,0 +1,3 @@
+//! Black-box tests: the real `weir` binary, over HTTP, on a real Redis.
+
+mod support;

@@ -1,0 +1,121 @@
+//! A child process whose output is captured, and which never outlives its test.
+
+use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+pub use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+
+use super::eventually;
+
+/// A free loopback port below the ephemeral range, so that no outgoing connection takes it while
+/// its server restarts.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| rand::random_range(12_000..30_000).into());
+    loop {
+        let port = NEXT.fetch_add(1, Ordering::Relaxed);
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
+}
+
+pub struct Process {
+    child: Child,
+    stdout: Capture,
+    stderr: Capture,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let stdout = Capture::of(child.stdout.take().unwrap());
+        let stderr = Capture::of(child.stderr.take().unwrap());
+        Self { child, stdout, stderr }
+    }
+
+    pub fn stdout(&self) -> String {
+        self.stdout.text.lock().clone()
+    }
+
+    pub fn stderr(&self) -> String {
+        self.stderr.text.lock().clone()
+    }
+
+    /// Waits for the first line, on either stream, that contains `needle`.
+    pub async fn line_with(&self, needle: &str) -> String {
+        let find = || (self.stdout() + &self.stderr()).lines().find(|l| l.contains(needle)).map(String::from);
+        eventually(&format!("a process prints {needle}"), async || self.is_silent() || find().is_some())
+            .await;
+        find().unwrap_or_else(|| panic!("the process ended without printing {needle}"))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        nix::sys::signal::kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
+    }
+
+    /// Waits until the process has exited and all of its output is captured.
+    pub async fn exited(&mut self) -> ExitStatus {
+        eventually("the process exits", async || !self.is_running() && self.is_silent()).await;
+        self.child.wait().unwrap()
+    }
+
+    pub async fn stop(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        self.exited().await
+    }
+
+    fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    fn is_silent(&self) -> bool {
+        self.stdout.reader.is_finished() && self.stderr.reader.is_finished()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let output = self.stdout() + &self.stderr();
+            let last_lines: Vec<_> = output.lines().rev().take(10).collect();
+            last_lines.iter().rev().for_each(|line| eprintln!("[{}] {line}", self.child.id()));
+        }
+        // Ask first, so that a replica can stop the private Redis that it started.
+        if self.is_running() {
+            self.signal(Signal::SIGCONT);
+            self.signal(Signal::SIGTERM);
+        }
+        let deadline = Instant::now() + Duration::from_secs(3);
+        while self.is_running() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(5));
+        }
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+struct Capture {
+    text: Arc<Mutex<String>>,
+    reader: JoinHandle<()>,
+}
+
+impl Capture {
+    fn of(stream: impl Read + Send + 'static) -> Self {
+        let text = Arc::new(Mutex::new(String::new()));
+        let sink = Arc::clone(&text);
+        let reader = thread::spawn(move || {
+            for line in BufReader::new(stream).lines().map_while(Result::ok) {
+                sink.lock().push_str(&(line + "\n"));
+            }
+        });
+        Self { text, reader }
+    }
+}
