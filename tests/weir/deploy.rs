@@ -1,0 +1,137 @@
+//! What ships beside the binary: the HAProxy configuration, the compose file and the example.
+
+use std::process::Command;
+
+use tokio::net::TcpStream;
+
+use crate::support::*;
+
+fn in_project(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
+}
+
+/// Runs a command that must succeed, and returns its standard output.
+async fn output_of(command: &mut Command) -> String {
+    let mut process = Process::spawn(command);
+    assert!(process.exited().await.success(), "{command:?} failed");
+    process.stdout()
+}
+
+/// Three replicas behind `deploy/haproxy.cfg`, on a Redis with `deploy/redis.conf`: compose's stack.
+struct Stack {
+    balancer: Client,
+    _haproxy: Process,
+    replicas: Vec<Replica>,
+    _redis: RedisServer,
+}
+
+impl Stack {
+    async fn start() -> Self {
+        let settings = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/redis.conf");
+        let redis = RedisServer::start(&["--include", settings]).await;
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut command = in_project("haproxy");
+        command.args(["-db", "-f", "deploy/haproxy.cfg"]).env("WEIR_BIND", &address);
+        let mut replicas = Vec::new();
+        for number in 1..=3 {
+            let replica = Replica::start(&redis.url(), r#"heartbeat = "1s""#).await;
+            command.env(format!("WEIR_REPLICA_{number}"), &replica.address);
+            replicas.push(replica);
+        }
+        let haproxy = Process::spawn(&mut command);
+        eventually("HAProxy listens", async || TcpStream::connect(&address).await.is_ok()).await;
+        Self { balancer: Client::new(&address), _haproxy: haproxy, replicas, _redis: redis }
+    }
+
+    /// Claims one key `times` times. Returns how many were originals, and which replicas answered.
+    async fn claim(&self, times: usize) -> (usize, Vec<String>) {
+        let (mut originals, mut replicas) = (0, Vec::new());
+        for _ in 0..times {
+            let reply = self.balancer.try_call("dedup/claim", with(&entry(), json!({"period": "1h"}))).await;
+            assert_eq!(reply.status, 200, "{}", reply.body);
+            originals += usize::from(reply.json()["duplicate"] == false);
+            replicas.push(reply.headers["weir-replica"].to_str().unwrap().to_owned());
+        }
+        replicas.sort();
+        replicas.dedup();
+        (originals, replicas)
+    }
+}
+
+fn entry() -> Value {
+    json!({"scope": "cid", "key": "k"})
+}
+
+#[tokio::test]
+async fn haproxy_spreads_calls_and_routes_around_stopped_replicas() {
+    let mut stack = Stack::start().await;
+    assert_eq!(stack.claim(12).await, (1, ["weir-1", "weir-2", "weir-3"].map(String::from).into()));
+
+    stack.replicas[0].process.stop(Signal::SIGKILL).await;
+    assert_eq!(stack.claim(12).await, (0, ["weir-2", "weir-3"].map(String::from).into()));
+
+    for replica in &mut stack.replicas[1..] {
+        replica.process.stop(Signal::SIGTERM).await;
+    }
+    stack.balancer.try_call("dedup/view", entry()).await.problem(503, "unavailable");
+}
+
+#[tokio::test]
+async fn haproxy_passes_heartbeats_on_and_then_the_answer() {
+    let stack = Stack::start().await;
+    stack.claim(1).await;
+    let mut held = stack.balancer.post("dedup/wait").json(&entry()).send().await.unwrap();
+    assert_eq!(held.chunk().await.unwrap().unwrap()[0], b'\n');
+
+    stack.balancer.call("dedup/set-metadata", with(&entry(), json!({"metadata": "CS-4711"}))).await;
+    assert_has(&held.json().await.unwrap(), json!({"reason": "metadata", "metadata": "CS-4711"}));
+}
+
+#[tokio::test]
+async fn haproxy_does_not_turn_an_aborted_wait_into_an_answer() {
+    let mut stack = Stack::start().await;
+    stack.claim(1).await;
+    let held = stack.balancer.post("dedup/wait").json(&entry()).send().await.unwrap();
+    assert_eq!(held.status(), 200);
+
+    for replica in &mut stack.replicas {
+        replica.process.stop(Signal::SIGTERM).await;
+    }
+    assert!(!held.text().await.unwrap_err().is_timeout());
+}
+
+#[tokio::test]
+async fn the_phishing_example_opens_one_case_and_comments_on_it_24_times() {
+    let mut example = in_project("python3");
+    example.args(["-B", "examples/phishing.py"]).env("WEIR_BIN", env!("CARGO_BIN_EXE_weir"));
+    let output = output_of(&mut example).await;
+    assert_eq!(output.matches("opened CS-4711").count(), 1, "{output}");
+    assert_eq!(output.matches("commented on CS-4711").count(), 24, "{output}");
+    assert!(output.contains("on weir-1") && output.contains("on weir-2"), "{output}");
+    assert!(output.ends_with("1 case, 24 comments\n"), "{output}");
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/test --all"]
+async fn compose_wires_three_replicas_to_haproxy_and_publishes_on_loopback_only() {
+    let config = output_of(in_project("docker-compose").args(["config", "--format", "json"])).await;
+    let config: Value = serde_json::from_str(&config).unwrap();
+    let services = config["services"].as_object().unwrap();
+
+    let published: Vec<_> = services.values().filter_map(|service| service.get("ports")).collect();
+    assert_has(&json!(published), json!([[{"host_ip": "127.0.0.1", "published": "7420"}]]));
+
+    let environment = services["haproxy"]["environment"].as_object().unwrap();
+    for number in 1..=3 {
+        let name = text(&environment[&format!("WEIR_REPLICA_{number}")]).strip_suffix(":7420").unwrap();
+        assert_has(&services[name], json!({"environment": {"WEIR_REDIS_URL": "redis://redis:6379"}}));
+    }
+
+    let mut check = in_project("haproxy");
+    check.args(["-c", "-f", "deploy/haproxy.cfg"]);
+    // Compose's variables, with every address moved to loopback so that no name is looked up.
+    check.envs(environment.keys().map(|name| (name, format!("127.0.0.1:{}", free_port()))));
+    output_of(&mut check).await;
+}
