@@ -1,0 +1,58 @@
+#!lua
+-- Claims a key. Of any number of racing claims, exactly one is the original.
+--
+-- Shared keys  the tenant's dedup keys
+-- Call keys    the entry
+-- Arguments    execution_id, period_ms (0 for never), quota, label?, request?
+-- Result       duplicate, replayed, entry, now
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local digits = require("lib.digits")
+local entry = require("lib.entry")
+local Index = require("lib.index")
+
+local index = Index.new("dedup", KEYS[1], KEYS[2], KEYS[3])
+
+---@param call table
+---@param key string
+---@return Entry
+local function create(call, key)
+  local member = Index.member(key)
+  index:need_room(member, call.quota)
+
+  local fields = { "execution_id", call.execution_id, "claimed_at_us", digits(clock.now), "duplicates", "0" }
+  for _, optional in ipairs({ "label", "request" }) do
+    if call[optional] then
+      fields[#fields + 1] = optional
+      fields[#fields + 1] = call[optional]
+    end
+  end
+  -- Stray fields under this key must not pass for the new claim's metadata.
+  redis.call("DEL", key)
+  redis.call("HSET", key, unpack(fields))
+
+  local expires_ms = call.period_ms > 0 and clock.now_ms + call.period_ms or nil
+  if expires_ms then
+    redis.call("PEXPIREAT", key, digits(expires_ms))
+  end
+  index:put(member, expires_ms)
+  return {
+    execution_id = call.execution_id,
+    claimed_at = clock.now,
+    expires_ms = expires_ms,
+    duplicates = 0,
+    label = call.label,
+  }
+end
+
+return calls.each(function(call, key)
+  local found = entry.read(key)
+  if not found then
+    return { duplicate = false, replayed = false, entry = create(call, key), now = clock.now }
+  end
+  local replayed = call.request ~= nil and call.request == found.request
+  if not replayed then
+    found.duplicates = redis.call("HINCRBY", key, "duplicates", "1")
+  end
+  return { duplicate = not replayed, replayed = replayed, entry = found, now = clock.now }
+end)

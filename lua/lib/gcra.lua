@@ -1,0 +1,83 @@
+-- GCRA with reservations: arithmetic only, on whatever clock it is given. Times are microseconds.
+--
+-- The theoretical arrival time is kept as `since + spent * T` rather than as one number. So T is
+-- never rounded, and no error builds up where it is no whole number of microseconds.
+local gcra = {}
+
+---@class Bucket
+---@field limit integer
+---@field every number
+---@field tolerance string
+---@field since number  when counting began
+---@field spent number  slots taken since then; a change of rate can leave a fraction
+
+---@param bucket Bucket
+---@return integer
+local function depth(bucket)
+  return bucket.tolerance == "smooth" and 1 or bucket.limit
+end
+
+--- When the bucket holds `slots`, if nothing more is taken.
+---@param bucket Bucket
+---@param slots number
+---@return number
+local function when_holding(bucket, slots)
+  return bucket.since + math.ceil((bucket.spent + slots - depth(bucket)) * bucket.every / bucket.limit)
+end
+
+--- Slots in hand, with their fraction. Negative while future slots are promised.
+---@param bucket Bucket
+---@param now number
+---@return number
+local function in_hand(bucket, now)
+  local regained = (now - bucket.since) * bucket.limit / bucket.every
+  return depth(bucket) - math.max(bucket.spent - regained, 0)
+end
+
+---@param bucket Bucket
+---@return number
+function gcra.refilled_at(bucket)
+  return when_holding(bucket, depth(bucket))
+end
+
+--- The earliest time, from `now` on, at which a call may pass.
+---@param bucket Bucket
+---@param now number
+---@return number
+function gcra.next_slot(bucket, now)
+  return math.max(now, when_holding(bucket, 1))
+end
+
+--- Takes the slot that `next_slot` offered.
+---@param bucket Bucket
+---@param now number
+function gcra.take(bucket, now)
+  if now >= gcra.refilled_at(bucket) then
+    bucket.since, bucket.spent = now, 0
+  end
+  bucket.spent = bucket.spent + 1
+end
+
+--- How many calls would pass at once.
+---@param bucket Bucket
+---@param now number
+---@return integer
+function gcra.remaining(bucket, now)
+  return math.max(math.floor(in_hand(bucket, now)), 0)
+end
+
+--- Applies another rate without granting a fresh burst.
+---@param bucket Bucket
+---@param rate {limit: integer, every: number, tolerance: string}
+---@param now number
+function gcra.change(bucket, rate, now)
+  local slots, last_promised = in_hand(bucket, now), when_holding(bucket, 0)
+  bucket.limit, bucket.every, bucket.tolerance = rate.limit, rate.every, rate.tolerance
+  if slots < 0 then
+    bucket.since, bucket.spent = last_promised, depth(bucket)
+  else
+    bucket.since, bucket.spent = now, math.max(depth(bucket) - slots, 0)
+  end
+end
+
+return gcra

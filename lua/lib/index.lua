@@ -1,0 +1,136 @@
+-- What a tenant holds in one family: the quota counter, and the two indexes behind it.
+--
+-- The count is always taken from the index by expiry, so it is exact without any notification,
+-- however many expired members are still waiting to be reaped.
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local digits = require("lib.digits")
+local quota_expiry = require("lib.quota_expiry")
+
+-- More than one script can add, so that reaping keeps up.
+local REAPED_AT_ONCE = 200
+local MINUTE_MS = 60000
+
+---@class Index
+---@field family string
+---@field quota string      hash of counters
+---@field by_expiry string  sorted set, scored by expiry in milliseconds
+---@field by_name string    sorted set of the same members, in order of name
+local Index = {}
+Index.__index = Index
+
+---@param family string
+---@param quota string
+---@param by_expiry string
+---@param by_name string
+---@return Index
+function Index.new(family, quota, by_expiry, by_name)
+  return setmetatable({ family = family, quota = quota, by_expiry = by_expiry, by_name = by_name }, Index)
+end
+
+--- `<scope> <key>`. The space sorts before every character of a name, so `def:a` precedes `def:a-1`.
+---@param key string  a Redis key
+---@return string
+function Index.member(key)
+  local scope, name = key:match("^weir:%b{}:%a+:(.*):([^:]*)$")
+  return scope .. " " .. name
+end
+
+---@return integer
+function Index:used()
+  return redis.call("ZCOUNT", self.by_expiry, digits(clock.now_ms), "+inf")
+end
+
+---@param default integer
+---@return integer
+function Index:limit(default)
+  self.override = self.override or redis.call("HGET", self.quota, self.family .. "_limit") or ""
+  return tonumber(self.override) or default
+end
+
+--- Drops up to `most` expired members.
+---@param most integer
+---@return boolean more  whether any may be left
+function Index:reap(most)
+  local before_now = "(" .. digits(clock.now_ms)
+  local expired = redis.call("ZRANGE", self.by_expiry, "-inf", before_now, "BYSCORE", "LIMIT", 0, most)
+  if #expired == most and self:used() == 0 then
+    redis.call("UNLINK", self.by_expiry, self.by_name)
+    return false
+  elseif #expired > 0 then
+    redis.call("ZREM", self.by_expiry, unpack(expired))
+    redis.call("ZREM", self.by_name, unpack(expired))
+  end
+  return #expired == most
+end
+
+--- Writes the counter, and makes the indexes expire soon after their last member.
+function Index:save()
+  self:reap(REAPED_AT_ONCE)
+  local last = redis.call("ZRANGE", self.by_expiry, -1, -1, "WITHSCORES")[2]
+  local until_ms = "never"
+  if last ~= "inf" then
+    until_ms = digits((math.ceil((tonumber(last) or clock.now_ms) / MINUTE_MS) + 1) * MINUTE_MS)
+  end
+  local until_field = self.family .. "_until_ms"
+  local moved = redis.call("HGET", self.quota, until_field) ~= until_ms
+  local used = self:used()
+  redis.call("HSET", self.quota, self.family .. "_used", used, until_field, until_ms)
+  -- Indexes that hold nothing but what this script put there may be new, and have no expiry yet.
+  if moved or used <= self.puts then
+    for _, key in ipairs({ self.by_expiry, self.by_name }) do
+      if until_ms == "never" then
+        redis.call("PERSIST", key)
+      else
+        redis.call("PEXPIREAT", key, until_ms)
+      end
+    end
+    quota_expiry(self.quota)
+  end
+end
+
+--- Has the counter saved when the script ends.
+function Index:touch()
+  if not self.puts then
+    self.puts = 0
+    calls.finally(function() self:save() end)
+  end
+end
+
+--- Refuses the call unless the quota has room for `member`.
+---@param member string
+---@param default_limit integer
+function Index:need_room(member, default_limit)
+  local limit = self:limit(default_limit)
+  -- An upper bound saves counting for every call; only a call near the limit needs the true figure.
+  if not self.at_most or self.at_most >= limit then
+    self.at_most = self:used()
+  end
+  -- A key that was removed with DEL still has its place.
+  local full = self.at_most >= limit
+  if full and (tonumber(redis.call("ZSCORE", self.by_expiry, member)) or 0) < clock.now_ms then
+    calls.refuse("quota_exceeded", string.format(
+      "The tenant has used %d of its %s quota of %d. Delete some, let them expire, or have an admin raise it "
+        .. "with quota/set.", self.at_most, self.family, limit))
+  end
+  self.at_most = self.at_most + 1
+end
+
+--- Adds a member, or moves its expiry.
+---@param member string
+---@param expires_ms number|nil  nil for never
+function Index:put(member, expires_ms)
+  self:touch()
+  self.puts = self.puts + 1
+  redis.call("ZADD", self.by_expiry, expires_ms and digits(expires_ms) or "+inf", member)
+  redis.call("ZADD", self.by_name, "0", member)
+end
+
+---@param ... string  members
+function Index:remove(...)
+  if redis.call("ZREM", self.by_expiry, ...) + redis.call("ZREM", self.by_name, ...) > 0 then
+    self:touch()
+  end
+end
+
+return Index

@@ -1,0 +1,16 @@
+#!lua flags=allow-oom
+-- Gives back the quota of keys that were removed behind Weir's back, if they are still gone.
+--
+-- Call keys  the family's index keys, then the missing keys
+-- Arguments  family
+local calls = require("lib.calls")
+local Index = require("lib.index")
+
+return calls.each(function(call, quota_key, by_expiry, by_name, ...)
+  local index = Index.new(call.family, quota_key, by_expiry, by_name)
+  for _, key in ipairs({ ... }) do
+    if redis.call("EXISTS", key) == 0 then
+      index:remove(Index.member(key))
+    end
+  end
+end)

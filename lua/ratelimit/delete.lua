@@ -1,0 +1,20 @@
+#!lua flags=allow-oom
+-- Deletes a limiter, and gives its quota back. Slots that it has promised stand.
+--
+-- Shared keys  the tenant's ratelimit keys
+-- Call keys    the limiter
+-- Arguments    record?
+-- Result       done, replayed
+local calls = require("lib.calls")
+local Index = require("lib.index")
+local Replay = require("lib.replay")
+
+local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
+local replay = Replay.new(KEYS[4], KEYS[5])
+
+return calls.each(function(call, key)
+  return replay:once(call.record, function()
+    index:remove(Index.member(key))
+    return { done = redis.call("DEL", key) == 1 }
+  end)
+end)

@@ -1,0 +1,103 @@
+//! The config file. A mistake in it stops start-up, with the line and the fix.
+
+mod tokens;
+
+use std::{collections::BTreeMap, fs, ops::Range, path::Path};
+
+use anyhow::{Context, anyhow};
+use serde::Deserialize;
+
+pub use tokens::{Grant, Role, Tenants, Token};
+
+use crate::{
+    model::{Count, Field, HOUR, Span, deserialize_field},
+    store::keys::Family,
+};
+
+pub type QuotaLimit = Count<0, 1_000_000_000>;
+
+const DEFAULT_QUOTA: u64 = 10_000;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub heartbeat: Setting<Span<HOUR, 100>>,
+    pub max_held: Setting<Count<0, 10_000_000>>,
+    pub max_held_per_tenant: Setting<Count<0, 10_000_000>>,
+    pub allow_eviction: Setting<bool>,
+    quota: BTreeMap<Family, Setting<QuotaLimit>>,
+    pub tokens: Vec<toml::Spanned<Token>>,
+}
+
+/// A value that is read by the same rules as a request's field.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(transparent)]
+pub struct Setting<T: Field>(#[serde(deserialize_with = "deserialize_field")] T);
+
+impl Setting<bool> {
+    pub fn get(self) -> bool {
+        self.0
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> Setting<Count<MIN, MAX>> {
+    const fn count(count: u64) -> Self {
+        Self(Count(count))
+    }
+
+    pub fn get(self) -> u64 {
+        self.0.0
+    }
+}
+
+impl<const MAX: u64, const MIN_MS: u64> Setting<Span<MAX, MIN_MS>> {
+    const fn seconds(seconds: u64) -> Self {
+        Self(Span(std::time::Duration::from_secs(seconds)))
+    }
+
+    pub fn get(self) -> std::time::Duration {
+        self.0.0
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            heartbeat: Setting::seconds(15),
+            max_held: Setting::count(100_000),
+            max_held_per_tenant: Setting::count(50_000),
+            allow_eviction: Setting(false),
+            quota: BTreeMap::new(),
+            tokens: Vec::new(),
+        }
+    }
+}
+
+/// What is wrong, and at which bytes of the file.
+struct Mistake(Range<usize>, String);
+
+impl Config {
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        // toml's own report quotes the line, which may hold a secret. Only the setting's name is shown.
+        Self::parse(&text).map_err(|Mistake(span, message)| {
+            let before = &text[..span.start];
+            let line = before.matches('\n').count() + 1;
+            let setting = before.rsplit('\n').next().and_then(|line| line.split_once('='));
+            let setting = setting.map(|(name, _)| format!("`{}`: ", name.trim())).unwrap_or_default();
+            anyhow!("{}:{line}: {setting}{message}", path.display())
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, Mistake> {
+        let config: Self = toml::from_str(text)
+            .map_err(|error| Mistake(error.span().unwrap_or(0..0), error.message().into()))?;
+        tokens::check(&config.tokens)?;
+        Ok(config)
+    }
+
+    /// A tenant's limit unless an admin has set another.
+    pub fn quota(&self, family: Family) -> u64 {
+        self.quota.get(&family).map_or(DEFAULT_QUOTA, |limit| limit.get())
+    }
+}

@@ -1,0 +1,87 @@
+//! Changes to an entry that exists.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    config::Role,
+    model::{Id, Result, Target, Text, input},
+    service::{Call, Done, Operation},
+    store::{Script, keys::Family, script},
+};
+
+static DELETE: Script = script!("dedup/delete", Write).sharing(super::shared_keys);
+static SET_METADATA: Script = script!("dedup/set_metadata", Write).sharing(super::shared_keys);
+
+input! {
+    pub struct Owned {
+        target: Target,
+        /// Act only if this is the entry's `originating_execution_id`.
+        if_owner: Option<Id>,
+    }
+}
+
+impl Owned {
+    async fn change(&self, call: &Call, script: &'static Script, mut arguments: Value) -> Result<Done> {
+        let key = Family::Dedup.key(&call.tenant, &self.target);
+        arguments["if_owner"] = json!(self.if_owner);
+        arguments["record"] = json!(call.record(&key));
+        call.script(script, vec![key], arguments).await
+    }
+}
+
+input! {
+    pub struct Delete {
+        entry: Owned,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deleted {
+    deleted: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for Delete {
+    const NAME: &str = "dedup/delete";
+    const ABOUT: &str = "Delete an entry, so that its key can be claimed again";
+    const ROLE: Role = Role::Runner;
+    type Reply = Deleted;
+
+    async fn run(self, call: &Call) -> Result<Deleted> {
+        let Done { done, replayed } = self.entry.change(call, &DELETE, json!({})).await?;
+        Ok(Deleted { deleted: done, target: self.entry.target, replayed })
+    }
+}
+
+input! {
+    pub struct SetMetadata {
+        entry: Owned,
+        /// What to hand to the duplicates, such as a case id.
+        metadata: Text<250>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Updated {
+    updated: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for SetMetadata {
+    const NAME: &str = "dedup/set-metadata";
+    const ABOUT: &str = "Set an entry's metadata, and wake those who wait for it";
+    const ROLE: Role = Role::Runner;
+    type Reply = Updated;
+
+    async fn run(self, call: &Call) -> Result<Updated> {
+        let arguments = json!({"metadata": self.metadata});
+        let Done { done, replayed } = self.entry.change(call, &SET_METADATA, arguments).await?;
+        Ok(Updated { updated: done, target: self.entry.target, replayed })
+    }
+}

@@ -1,0 +1,73 @@
+//! An entry, as scripts give it and as callers see it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{Moment, Result, Tenant},
+    store::{Script, Store, script},
+};
+
+static VIEW: Script = script!("dedup/view", Read);
+
+#[derive(Clone, Deserialize)]
+pub struct Stored {
+    pub execution_id: String,
+    pub claimed_at: Moment,
+    expires_ms: Option<u64>,
+    duplicates: u64,
+    label: Option<String>,
+    pub metadata: Option<String>,
+}
+
+/// What was under a key at one instant.
+#[derive(Clone, Deserialize)]
+pub struct Snapshot {
+    pub entry: Option<Stored>,
+    pub now: Moment,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Entry {
+    /// The run that claimed the key.
+    originating_execution_id: String,
+    claimed_at: Moment,
+    /// Whole seconds until the entry expires; null for never.
+    period_remaining: Option<u64>,
+    /// Null for never.
+    expires_at: Option<Moment>,
+    /// How many claims it has suppressed.
+    duplicates: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<String>,
+}
+
+impl Snapshot {
+    pub async fn read(store: &Store, tenant: &Tenant, key: &str) -> Result<Self> {
+        store.call(&VIEW, tenant, vec![key.to_owned()], ()).await
+    }
+
+    pub fn into_entry(self) -> Option<Entry> {
+        self.entry.map(|stored| stored.seen_at(self.now))
+    }
+}
+
+impl Stored {
+    pub fn expires_at(&self) -> Option<Moment> {
+        self.expires_ms.map(Moment::from_millis)
+    }
+
+    pub fn seen_at(self, now: Moment) -> Entry {
+        Entry {
+            period_remaining: self.expires_ms.map(|at| at.saturating_sub(now.millis()).div_ceil(1000)),
+            expires_at: self.expires_at(),
+            originating_execution_id: self.execution_id,
+            claimed_at: self.claimed_at,
+            duplicates: self.duplicates,
+            label: self.label,
+            metadata: self.metadata,
+        }
+    }
+}

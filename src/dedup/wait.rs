@@ -1,0 +1,105 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::time::{Instant, timeout_at};
+
+use super::entry::{Snapshot, Stored};
+use crate::{
+    config::Role,
+    model::{Error, MINUTE, Result, Seconds, SpanOrZero, Target, choice, input},
+    service::{Call, Operation},
+    store::keys::Family,
+};
+
+input! {
+    pub struct Wait {
+        target: Target,
+        /// How long to wait.
+        timeout: SpanOrZero<{ 30 * MINUTE }, 1> = "30m",
+    }
+}
+
+choice! {
+    pub enum Reason {
+        Metadata = "metadata",
+        NotFound = "not_found",
+        Expired = "expired",
+        Deleted = "deleted",
+        Timeout = "timeout",
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Waited {
+    /// Why the wait ended.
+    reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<String>,
+    /// False only when there was no entry to wait for.
+    existed_during_wait: bool,
+    waited: Seconds,
+    #[serde(flatten)]
+    target: Target,
+}
+
+type Ending = (Reason, Option<String>);
+
+impl Operation for Wait {
+    const NAME: &str = "dedup/wait";
+    const ABOUT: &str = "Wait until the original sets the entry's metadata";
+    const ROLE: Role = Role::Viewer;
+    const HOLDS: bool = true;
+    type Reply = Waited;
+
+    async fn run(self, call: &Call) -> Result<Waited> {
+        let began = Instant::now();
+        let key = Family::Dedup.key(&call.tenant, &self.target);
+        let mut waited = Seconds::default();
+        let (reason, metadata) = match Snapshot::read(&call.service.store, &call.tenant, &key).await?.entry {
+            None => (Reason::NotFound, None),
+            Some(Stored { metadata: Some(metadata), .. }) => (Reason::Metadata, Some(metadata)),
+            Some(_) if self.timeout.0.is_zero() => (Reason::Timeout, None),
+            Some(claim) => {
+                let ending = call.hold(|| follow(call, &key, claim, began + self.timeout.0)).await?;
+                waited = began.elapsed().into();
+                ending
+            }
+        };
+        Ok(Waited {
+            reason,
+            metadata,
+            existed_during_wait: reason != Reason::NotFound,
+            waited,
+            target: self.target,
+        })
+    }
+
+    fn decision(reply: &Waited) -> Option<&'static str> {
+        Some(reply.reason.as_str())
+    }
+}
+
+/// Follows the claim that the caller first saw, to its end or to the deadline.
+async fn follow(call: &Call, key: &str, mut claim: Stored, deadline: Instant) -> Result<Ending> {
+    let mut snapshots = call.service.watchers.join(&call.service.store, &call.tenant, key);
+    while let Ok(snapshot) = timeout_at(deadline, snapshots.next()).await {
+        if let Some(ending) = ending(&mut claim, snapshot) {
+            return Ok(ending);
+        }
+    }
+    // `timeout` says that no metadata came, and only Redis can vouch for that.
+    let last = Snapshot::read(&call.service.store, &call.tenant, key).await;
+    let last = last.map_err(|_| Error::unavailable("Redis did not answer when the wait ran out"))?;
+    Ok(ending(&mut claim, last).unwrap_or((Reason::Timeout, None)))
+}
+
+/// How the wait ends, if it does. Otherwise `claim` is brought up to date.
+fn ending(claim: &mut Stored, snapshot: Snapshot) -> Option<Ending> {
+    match snapshot.entry {
+        Some(entry) if (entry.claimed_at, &entry.execution_id) == (claim.claimed_at, &claim.execution_id) => {
+            *claim = entry;
+            claim.metadata.take().map(|metadata| (Reason::Metadata, Some(metadata)))
+        }
+        _ if claim.expires_at().is_some_and(|expiry| expiry <= snapshot.now) => Some((Reason::Expired, None)),
+        _ => Some((Reason::Deleted, None)),
+    }
+}

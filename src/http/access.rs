@@ -1,0 +1,95 @@
+//! Who a request is from, and which tenant it is for.
+
+use std::{collections::HashMap, net::IpAddr, sync::Arc};
+
+use axum::http::{HeaderMap, HeaderValue, header, uri::Authority};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    config::{Config, Grant, Tenants},
+    model::{Code, Error, Field, Json, Result, Tenant},
+};
+
+pub enum Access {
+    /// Looked up by hash, so timing tells nothing about a token.
+    Tokens(HashMap<[u8; 32], Arc<Grant>>),
+    /// No token is configured, and everyone on this machine is an admin.
+    Local(Arc<Grant>),
+    Open(Arc<Grant>),
+}
+
+impl Access {
+    pub fn new(config: &Config, admin_token: Option<&str>, open: bool) -> Self {
+        let configured = config.tokens.iter().map(|token| (token.as_ref().sha256, token.as_ref().into()));
+        let admin = admin_token.map(|token| (Sha256::digest(token).into(), Grant::everything(Some("admin"))));
+        let tokens: HashMap<_, _> =
+            configured.chain(admin).map(|(hash, grant)| (hash, Arc::new(grant))).collect();
+        match (tokens.is_empty(), open) {
+            (false, _) => Self::Tokens(tokens),
+            (true, false) => Self::Local(Grant::everything(None).into()),
+            (true, true) => Self::Open(Grant::everything(None).into()),
+        }
+    }
+
+    pub(super) fn identify(&self, headers: &HeaderMap) -> Result<(Arc<Grant>, Tenant)> {
+        let grant = match self {
+            Self::Tokens(tokens) => bearer(headers)
+                .and_then(|token| tokens.get(Sha256::digest(token).as_slice()))
+                .ok_or_else(|| {
+                    Error::new(Code::Unauthorized, "Send a valid token as `Authorization: Bearer <token>`.")
+                })?,
+            Self::Local(grant) => refuse_foreign(headers).map(|()| grant)?,
+            Self::Open(grant) => grant,
+        };
+        let tenant = match (header_field(headers, "Weir-Tenant")?, &grant.tenants) {
+            (Some(tenant), _) => tenant,
+            (None, Tenants::Only(tenants)) if tenants.len() == 1 => tenants[0].clone(),
+            (None, _) => Tenant::default(),
+        };
+        if !grant.tenants.include(&tenant) {
+            let detail =
+                format!("This token is not for the tenant `{tenant}`. Name one of its own in `Weir-Tenant`.");
+            return Err(Error::new(Code::Forbidden, detail));
+        }
+        Ok((grant.clone(), tenant))
+    }
+}
+
+pub fn header_field<T: Field>(headers: &HeaderMap, name: &'static str) -> Result<Option<T>> {
+    let read = |value: &HeaderValue| {
+        let text = str::from_utf8(value.as_bytes()).map_err(|_| "is not UTF-8.")?;
+        T::read(&Json::text(text))
+    };
+    headers.get(name).map(read).transpose().map_err(|complaint| Error::invalid(name, complaint))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Any web page can make a browser post to loopback, directly or by rebinding its own host name.
+fn refuse_foreign(headers: &HeaderMap) -> Result<()> {
+    let host = headers.get(header::HOST).map(|host| host.to_str().unwrap_or_default());
+    let origin = headers.get(header::ORIGIN).map(|origin| origin.to_str().unwrap_or_default());
+    let foreign = if host.is_some_and(|host| !is_loopback(host)) {
+        "Host"
+    } else if origin.is_some_and(|origin| origin.split_once("://").is_none_or(|(_, site)| Some(site) != host))
+    {
+        "Origin"
+    } else {
+        return Ok(());
+    };
+    let fix = "Configure a token, or start Weir with --open.";
+    Err(Error::new(
+        Code::Forbidden,
+        format!("With no token configured, Weir refuses a foreign `{foreign}`. {fix}"),
+    ))
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}

@@ -1,0 +1,44 @@
+//! The GET endpoints. They need no token, and show no tenant's data.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::State,
+    http::header,
+    response::{Html, IntoResponse},
+    routing::get,
+};
+use bytes::Bytes;
+use utoipa_swagger_ui::SwaggerUi;
+
+use super::{api::json_response, openapi};
+use crate::{
+    model::{Error, Result},
+    service::Service,
+};
+
+pub fn router(service: Arc<Service>) -> Router {
+    let document = Bytes::from(openapi::document().to_string());
+    let viewer = utoipa_swagger_ui::Config::from("../openapi.json").validator_url("none").use_base_layout();
+    Router::new()
+        .route("/", get(Html("<!doctype html><title>Weir</title><h1>Weir</h1><a href=docs/>The API</a>")))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(async move || json_response(document)))
+        .with_state(service)
+        .merge(SwaggerUi::new("/docs").config(viewer))
+}
+
+async fn ready(State(service): State<Arc<Service>>) -> Result<&'static str> {
+    if service.draining.is_cancelled() {
+        return Err(Error::unavailable("This replica is shutting down"));
+    }
+    service.store.ping().await.map(|()| "ok\n")
+}
+
+async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, content_type)], service.metrics.render())
+}

@@ -1,0 +1,81 @@
+//! Accepts connections, bounds what a slow client can hold, and drains.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{Access, App, api, pages};
+use crate::{
+    model::{Code, Error},
+    service::Service,
+};
+
+/// For a request's head to arrive, and so also for an idle connection.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(15);
+const MOST_HEAD_BYTES: usize = 32 * 1024;
+/// New connections are still served for this long after `/readyz` turns, until balancers notice.
+const LAME_DUCK: Duration = Duration::from_millis(500);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Serves until the service drains, and the requests in progress have ended.
+pub async fn serve(listener: TcpListener, service: Arc<Service>, access: Access) {
+    let router = router(&Arc::new(App { service: service.clone(), access }));
+    let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
+    let accept = async {
+        loop {
+            match listener.accept().await {
+                // A token of its own keeps connections from contending for one lock.
+                Ok((stream, _)) => {
+                    _ = connections.spawn(converse(stream, router.clone(), closing.child_token()))
+                }
+                Err(error) => {
+                    tracing::error!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(200)).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = accept => {}
+        () = async { service.draining.cancelled().await; sleep(LAME_DUCK).await } => {}
+    }
+    drop(listener);
+    closing.cancel();
+    connections.close();
+    let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
+}
+
+fn router(app: &Arc<App>) -> Router {
+    let unknown = async || Error::new(Code::NotFound, "There is no such route. /docs lists them all.");
+    let wrong_method = async || {
+        Error::new(Code::MethodNotAllowed, "Send operations under /v1 with POST, and read pages with GET.")
+    };
+    let router = api::router(app).merge(pages::router(app.service.clone()));
+    // `with_state` builds each handler's service once, rather than for every request.
+    router.fallback(unknown).method_not_allowed_fallback(wrong_method).with_state(())
+}
+
+async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
+    let _ = stream.set_nodelay(true);
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MOST_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+    );
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

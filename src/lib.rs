@@ -1,0 +1,16 @@
+//! Weir gives workflow runners shared answers to "have I already handled this?" and "am I going too fast?".
+//!
+//! Programs use it over HTTP or through the `weir` command. The library offers only that command.
+
+mod cli;
+mod config;
+mod dedup;
+mod http;
+mod model;
+mod quota;
+mod ratelimit;
+mod routes;
+mod service;
+mod store;
+
+pub use cli::main;

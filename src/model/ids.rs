@@ -1,0 +1,75 @@
+//! Who is calling.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Field, Json, input,
+    text::{at_most, name},
+};
+
+name!(Tenant, most = 64, punctuation = "_-");
+name!(DefinitionId, most = 150, punctuation = "_.-");
+
+impl Default for Tenant {
+    fn default() -> Self {
+        Self("default".into())
+    }
+}
+
+/// A runner's own name for a run, an activity or a request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Id(pub String);
+
+impl Id {
+    pub fn random() -> Self {
+        Self(format!("{:024x}", rand::random::<u128>() >> 32))
+    }
+}
+
+impl Field for Id {
+    fn expected() -> String {
+        "printable text of 1-200 characters".into()
+    }
+
+    fn schema() -> Value {
+        json!({"type": "string", "minLength": 1, "maxLength": 200})
+    }
+
+    fn parse(value: &Json) -> Result<Self, String> {
+        let text = at_most(value.string()?, 200)?;
+        match text.chars().find(|c| c.is_control()) {
+            Some(control) => Err(format!("holds the control character {control:?}")),
+            None => Ok(Self(text.to_owned())),
+        }
+    }
+}
+
+input! {
+    /// The fields that every operation accepts.
+    #[derive(Clone, Default)]
+    pub struct Ids {
+        /// The workflow. Required when `scope` is `definition`.
+        definition_id: Option<DefinitionId>,
+        /// The run. Generated where one is needed.
+        execution_id: Option<Id>,
+        /// Makes a retry safe: a repeat acts once. The `Idempotency-Key` header is its default.
+        request_id: Option<Id>,
+    }
+}
+
+impl Ids {
+    pub fn or(self, defaults: Self) -> Self {
+        Self {
+            definition_id: self.definition_id.or(defaults.definition_id),
+            execution_id: self.execution_id.or(defaults.execution_id),
+            request_id: self.request_id.or(defaults.request_id),
+        }
+    }
+
+    /// What a repeat has in common with its first attempt. Without a `request_id` nothing is a repeat.
+    pub fn request(&self) -> Option<String> {
+        let request_id = self.request_id.as_ref()?;
+        Some(json!([self.definition_id, self.execution_id, request_id]).to_string())
+    }
+}

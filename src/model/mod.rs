@@ -1,0 +1,21 @@
+//! Values that are valid once parsed, and the error type. Nothing here does I/O.
+
+mod error;
+mod field;
+mod ids;
+mod input;
+mod json;
+mod key;
+mod text;
+mod time;
+
+pub use error::{Code, Error, Result};
+pub(crate) use field::choice;
+pub use field::{Count, Field, deserialize_field};
+pub use ids::{DefinitionId, Id, Ids, Tenant};
+pub(crate) use input::input;
+pub use input::{Declared, FieldDoc, Fields, Member};
+pub use json::Json;
+pub use key::{Key, Prefix, Scope, Target, sha1_hex};
+pub use text::{Text, excerpt};
+pub use time::{DAY, HOUR, MINUTE, Moment, Seconds, Span, SpanOrZero};

@@ -1,0 +1,96 @@
+//! Reading and setting a tenant's quotas.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    config::{QuotaLimit, Role, Tenants},
+    model::{Code, Error, Result, input},
+    service::{Call, Done, Operation},
+    store::{Script, keys, keys::Family, script},
+};
+
+static VIEW: Script = script!("quota/view", Read);
+static SET: Script = script!("quota/set", Write);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Quota {
+    limit: u64,
+    used: u64,
+    remaining: u64,
+}
+
+impl Quota {
+    pub async fn read(call: &Call, family: Family) -> Result<Self> {
+        let arguments = json!({"family": family, "quota": call.service.config.quota(family)});
+        call.script(&VIEW, family.index(&call.tenant), arguments).await
+    }
+}
+
+input! {
+    pub struct View {}
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Quotas {
+    dedup: Quota,
+    ratelimit: Quota,
+}
+
+impl Operation for View {
+    const NAME: &str = "quota/view";
+    const ABOUT: &str = "Read the tenant's quotas";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Quotas;
+
+    async fn run(self, call: &Call) -> Result<Quotas> {
+        let read = |family| Quota::read(call, family);
+        let (dedup, ratelimit) = tokio::try_join!(read(Family::Dedup), read(Family::Ratelimit))?;
+        Ok(Quotas { dedup, ratelimit })
+    }
+}
+
+input! {
+    pub struct Set {
+        /// The most live entries.
+        dedup: Option<QuotaLimit>,
+        /// The most limiters.
+        ratelimit: Option<QuotaLimit>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct QuotasSet {
+    #[serde(flatten)]
+    quotas: Quotas,
+    replayed: bool,
+}
+
+impl Operation for Set {
+    const NAME: &str = "quota/set";
+    const ABOUT: &str = "Set the tenant's quotas; nothing that it holds is removed";
+    const ROLE: Role = Role::Admin;
+    type Reply = QuotasSet;
+
+    async fn run(self, call: &Call) -> Result<QuotasSet> {
+        if call.grant.tenants != Tenants::All {
+            return Err(Error::new(Code::Forbidden, "quota/set needs an admin token for all tenants."));
+        }
+        let given = [(Family::Dedup, self.dedup), (Family::Ratelimit, self.ratelimit)];
+        let limits: BTreeMap<_, _> =
+            given.into_iter().filter_map(|(family, limit)| Some((family, limit?))).collect();
+        if limits.is_empty() {
+            return Err(Error::invalid(
+                "dedup",
+                "is missing. Send a limit under at least one family's name.",
+            ));
+        }
+        let keys = [keys::quota(&call.tenant)].into_iter().chain(keys::replay(&call.tenant)).collect();
+        let Done { replayed, .. } =
+            call.script(&SET, keys, json!({"limits": limits, "record": call.record("")})).await?;
+        Ok(QuotasSet { quotas: View {}.run(call).await?, replayed })
+    }
+}

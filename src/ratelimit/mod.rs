@@ -1,0 +1,16 @@
+//! Rate limits that callers wait their turn on.
+
+mod acquire;
+mod change;
+mod limit;
+mod view;
+
+pub use acquire::Acquire;
+pub use change::Delete;
+pub use view::{List, View};
+
+use crate::{model::Tenant, store::keys::Family};
+
+fn shared_keys(tenant: &Tenant) -> Vec<String> {
+    Family::Ratelimit.shared(tenant)
+}

@@ -1,0 +1,20 @@
+//! Every operation. The router, OpenAPI and the command line are all made from this table.
+
+use crate::{dedup, quota, ratelimit, service::Route};
+
+pub static ROUTES: &[Route] = &[
+    Route::of::<dedup::Claim>(),
+    Route::of::<dedup::View>(),
+    Route::of::<dedup::Delete>(),
+    Route::of::<dedup::SetMetadata>(),
+    Route::of::<dedup::Wait>(),
+    Route::of::<dedup::List>(),
+    Route::of::<ratelimit::Acquire>(),
+    Route::of::<ratelimit::View>(),
+    Route::of::<ratelimit::Delete>(),
+    Route::of::<ratelimit::List>(),
+    Route::of::<quota::View>(),
+    Route::of::<quota::Set>(),
+    Route::of::<quota::ListDefinitions>(),
+    Route::of::<quota::DeleteDefinition>(),
+];

@@ -1,0 +1,169 @@
+//! An operation is one type: its fields are the input, and its `run` gives the reply.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::sync::Notify;
+
+use super::Service;
+use crate::{
+    config::{Grant, Role},
+    model::{Code, Error, FieldDoc, Fields, Ids, Member, Result, Tenant, input, sha1_hex},
+    store::Script,
+};
+
+pub trait Operation: Member + Send + 'static {
+    /// `<family>/<verb>`.
+    const NAME: &'static str;
+    const ABOUT: &'static str;
+    const ROLE: Role;
+    /// Whether it may wait, and so takes `heartbeat`.
+    const HOLDS: bool = false;
+
+    type Reply: Serialize + JsonSchema;
+
+    fn run(self, call: &Call) -> impl Future<Output = Result<Self::Reply>> + Send;
+
+    /// The label under which `weir_decisions_total` counts a reply.
+    fn decision(_: &Self::Reply) -> Option<&'static str> {
+        None
+    }
+}
+
+/// Who is calling, as far as the headers tell.
+#[derive(Clone)]
+pub struct Caller {
+    pub service: Arc<Service>,
+    pub tenant: Tenant,
+    pub grant: Arc<Grant>,
+    /// Defaults for the ids in the body.
+    pub ids: Ids,
+    /// Told when the call begins to wait, if it wants heartbeats.
+    pub on_hold: Option<Arc<Notify>>,
+}
+
+/// One call in progress.
+pub struct Call {
+    pub service: Arc<Service>,
+    pub tenant: Tenant,
+    pub grant: Arc<Grant>,
+    pub ids: Ids,
+    operation: &'static str,
+    on_hold: Option<Arc<Notify>>,
+}
+
+/// The result of a script that either made its change or did not.
+#[derive(Deserialize)]
+pub struct Done {
+    pub done: bool,
+    pub replayed: bool,
+}
+
+impl Call {
+    pub async fn script<T: DeserializeOwned>(
+        &self,
+        script: &'static Script,
+        keys: Vec<String>,
+        arguments: impl Serialize,
+    ) -> Result<T> {
+        self.service.store.call(script, &self.tenant, keys, arguments).await
+    }
+
+    /// Names the record that makes a repeat of this call on `target` harmless.
+    pub fn record(&self, target: &str) -> Option<String> {
+        self.ids.request().map(|request| sha1_hex(&format!("{} {target} {request}", self.operation)))
+    }
+
+    /// Fails if `hold` would, for a call that must find out before it spends anything.
+    pub fn may_hold(&self) -> Result<()> {
+        if self.service.draining.is_cancelled() {
+            return Err(draining());
+        }
+        self.service.holds.has_room(&self.tenant)
+    }
+
+    /// Runs `wait` as a held request: counted, kept alive with heartbeats, and ended by a shutdown.
+    pub async fn hold<T, F>(&self, wait: impl FnOnce() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let _hold = self.service.holds.take(&self.tenant)?;
+        if let Some(on_hold) = &self.on_hold {
+            on_hold.notify_one();
+        }
+        // Boxed, so that calls which never wait do not carry a waiter's state.
+        self.service.draining.run_until_cancelled(Box::pin(wait())).await.unwrap_or_else(|| Err(draining()))
+    }
+}
+
+fn draining() -> Error {
+    Error::unavailable("This replica is shutting down")
+}
+
+input! {
+    pub struct Heartbeat {
+        /// Whether a long wait gets its 200 early, and newlines that keep proxies from cutting it.
+        heartbeat: bool = "true",
+    }
+}
+
+/// A call that has been checked, and has not begun. It yields the reply as JSON.
+pub type Prepared = BoxFuture<'static, Result<Vec<u8>>>;
+
+/// An operation with its types erased, for tables of them.
+pub struct Route {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub role: Role,
+    pub holds: bool,
+    pub prepare: fn(Caller, Fields) -> Result<Prepared>,
+    pub fields: fn() -> Vec<FieldDoc>,
+    pub reply: fn(&mut SchemaGenerator) -> Schema,
+}
+
+impl Route {
+    pub const fn of<O: Operation>() -> Self {
+        Self {
+            name: O::NAME,
+            about: O::ABOUT,
+            role: O::ROLE,
+            holds: O::HOLDS,
+            prepare: prepare::<O>,
+            fields: fields::<O>,
+            reply: O::Reply::json_schema,
+        }
+    }
+}
+
+fn fields<O: Operation>() -> Vec<FieldDoc> {
+    let heartbeat = if O::HOLDS { FieldDoc::of::<Heartbeat>() } else { Vec::new() };
+    FieldDoc::of::<O>().into_iter().chain(heartbeat).chain(FieldDoc::of::<Ids>()).collect()
+}
+
+fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared> {
+    let Caller { service, tenant, grant, ids, on_hold } = caller;
+    if grant.role < O::ROLE {
+        let (needed, held) = (O::ROLE.as_str(), grant.role.as_str());
+        let detail =
+            format!("{} needs a token with the role `{needed}`, and this one has `{held}`.", O::NAME);
+        return Err(Error::new(Code::Forbidden, detail));
+    }
+    let ids = fields.group::<Ids>()?.or(ids);
+    fields.definition.clone_from(&ids.definition_id);
+    let heartbeat = O::HOLDS && fields.group::<Heartbeat>()?.heartbeat;
+    let input: O = fields.finish(self::fields::<O>)?;
+
+    let call =
+        Call { service, tenant, grant, ids, operation: O::NAME, on_hold: on_hold.filter(|_| heartbeat) };
+    Ok(Box::pin(async move {
+        let reply = input.run(&call).await?;
+        if let Some(decision) = O::decision(&reply) {
+            call.service.metrics.decision(O::NAME, decision);
+        }
+        let mut json = Vec::with_capacity(320);
+        serde_json::to_writer(&mut json, &reply).map_err(Error::unavailable)?;
+        Ok(json)
+    }))
+}

@@ -1,0 +1,60 @@
+//! Every Redis key that Weir uses.
+//!
+//! The braces around the tenant are a hash tag. They put all of a tenant's keys in one cluster slot,
+//! so one script can change an entry, its indexes and its quota together.
+
+use std::fmt::Write;
+
+use crate::model::{Target, Tenant, choice};
+
+pub const FORMAT: &str = "weir:format";
+
+choice! {
+    /// A kind of thing that a tenant holds, under a quota of its own.
+    pub enum Family {
+        Dedup = "dedup",
+        Ratelimit = "ratelimit",
+    }
+}
+
+fn of_tenant(tenant: &Tenant, parts: &[&str]) -> String {
+    let mut key = String::with_capacity(96);
+    key.extend(["weir:{", tenant.as_str(), "}"]);
+    key.extend(parts.iter().flat_map(|part| [":", part]));
+    key
+}
+
+pub fn quota(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["quota"])
+}
+
+/// The results of writes with a `request_id`, and their index by expiry.
+pub fn replay(tenant: &Tenant) -> [String; 2] {
+    [of_tenant(tenant, &["requests"]), of_tenant(tenant, &["requests", "by-expiry"])]
+}
+
+pub fn probe(tag: &Tenant, replica: &str) -> String {
+    format!("weir:probe:{{{tag}}}:{replica}")
+}
+
+impl Family {
+    pub fn key(self, tenant: &Tenant, target: &Target) -> String {
+        let mut key = of_tenant(tenant, &[self.as_str()]);
+        let _ = write!(key, ":{}:{}", target.scope, target.key);
+        key
+    }
+
+    pub fn by_name(self, tenant: &Tenant) -> String {
+        of_tenant(tenant, &["index", self.as_str(), "by-name"])
+    }
+
+    /// What `lua/lib/index.lua` works on.
+    pub fn index(self, tenant: &Tenant) -> Vec<String> {
+        vec![quota(tenant), of_tenant(tenant, &["index", self.as_str(), "by-expiry"]), self.by_name(tenant)]
+    }
+
+    /// What the calls of a family's writing script share: the index keys, then the replay keys.
+    pub fn shared(self, tenant: &Tenant) -> Vec<String> {
+        self.index(tenant).into_iter().chain(replay(tenant)).collect()
+    }
+}
