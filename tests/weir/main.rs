@@ -1,5 +1,17 @@
 //! Black-box tests: the real `weir` binary, over HTTP, on a real Redis.
 
+mod access;
+mod dedup;
 mod deploy;
+mod held;
+mod input;
+mod keys;
 mod lua;
+mod observability;
+mod quota;
+mod ratelimit;
+mod resilience;
+mod retries;
+mod serve;
 mod support;
+mod waiting;

@@ -67,3 +67,15 @@ pub fn text(value: &Value) -> &str {
 pub fn millis(instant: &Value) -> i64 {
     text(instant).parse::<jiff::Timestamp>().expect("an RFC 3339 instant").as_millisecond()
 }
+
+/// One field of each item in a list.
+#[track_caller]
+pub fn column(list: &Value, field: &str) -> Value {
+    let items = list.as_array().unwrap_or_else(|| panic!("{list} is not a list"));
+    items.iter().map(|item| item[field].clone()).collect()
+}
+
+/// How many of the replies have `field` set to true.
+pub fn count(replies: &[Value], field: &str) -> usize {
+    replies.iter().filter(|reply| reply[field] == true).count()
+}

@@ -1,5 +1,6 @@
 //! A terse HTTP client for Weir's API.
 
+use futures_util::{StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
@@ -18,7 +19,6 @@ pub struct Client {
 impl Client {
     pub fn new(address: &str) -> Self {
         // Only the first call in a process installs it.
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
         Self { address: address.into(), http: builder.build().unwrap(), headers: HeaderMap::new() }
     }
@@ -61,6 +61,11 @@ impl Client {
         let reply = self.try_call(operation, input.clone()).await;
         assert_eq!(reply.status, 200, "{operation} {input}: {}", reply.body);
         reply.json()
+    }
+
+    /// Calls an operation once for each input, up to 100 at a time.
+    pub async fn call_all(&self, operation: &str, inputs: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        stream::iter(inputs).map(|input| self.call(operation, input)).buffered(100).collect().await
     }
 
     /// Starts a call, and returns once the replica holds it.

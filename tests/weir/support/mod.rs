@@ -8,6 +8,7 @@
 
 mod check;
 mod client;
+pub mod input;
 mod process;
 mod redis;
 mod replica;

@@ -78,6 +78,11 @@ impl RedisServer {
         reply.unwrap_or_else(|error| panic!("{words:?}: {error}"))
     }
 
+    /// A number from `INFO`.
+    pub async fn info(&self, name: &str) -> u64 {
+        self.run::<redis::InfoDict>(&["INFO"]).await.get(name).unwrap()
+    }
+
     /// Shuts down cleanly. The data survives if the server was started with `--appendonly yes`.
     pub async fn stop(&mut self) {
         self.process.stop(Signal::SIGTERM).await;

@@ -1,0 +1,34 @@
+//! The inputs that most tests send, in the `cid` scope. Vary one with [`super::with`].
+
+use serde_json::{Value, json};
+
+pub fn key(key: &str) -> Value {
+    json!({"scope": "cid", "key": key})
+}
+
+pub fn claim(key: &str, period: u32) -> Value {
+    json!({"scope": "cid", "key": key, "period": period})
+}
+
+pub fn metadata(key: &str, metadata: &str) -> Value {
+    json!({"scope": "cid", "key": key, "metadata": metadata})
+}
+
+/// An acquire that is shed unless a slot is free.
+pub fn rate(key: &str, tolerance: &str, limit: u32, every: &str) -> Value {
+    json!({"scope": "cid", "key": key, "tolerance": tolerance, "limit": limit, "every": every, "max_wait": 0})
+}
+
+/// An acquire that books its slot, however distant, and returns at once.
+pub fn booking(rate: &Value) -> Value {
+    super::with(rate, json!({"max_wait": "24h", "block": false}))
+}
+
+/// Where Redis keeps the default tenant's entry for `key`.
+pub fn entry_key(key: &str) -> String {
+    format!("weir:{{default}}:dedup:cid:{key}")
+}
+
+pub fn limiter_key(key: &str) -> String {
+    format!("weir:{{default}}:ratelimit:cid:{key}")
+}
