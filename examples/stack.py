@@ -52,7 +52,6 @@ class Processes(ExitStack):
         log = self.folder / f"{name}.log"
         # The caller's own WEIR_* settings must not reach these replicas.
         env = {key: value for key, value in os.environ.items() if not key.startswith("WEIR_")}
-        env.pop("RUST_LOG", None)
         env.update(options.pop("env", {}))
         with log.open("wb") as output:
             # In a session of its own, so that Ctrl-C leaves the order of stopping to this script.
