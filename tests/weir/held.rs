@@ -110,11 +110,9 @@ async fn sigterm_lets_a_call_in_flight_finish() {
     let terminate = async {
         eventually("the claim reaches Redis", async || redis.info("blocked_clients").await > 0).await;
         weir.process.signal(Signal::SIGTERM);
-        eventually("the replica is no longer ready", async || {
-            let readiness = client.request(reqwest::Method::GET, "/readyz").send().await;
-            !readiness.is_ok_and(|response| response.status() == 200)
-        })
-        .await;
+        weir.process.line_with("draining").await;
+        let readiness = client.request(reqwest::Method::GET, "/readyz").send().await;
+        assert!(!readiness.is_ok_and(|response| response.status() == 200), "a draining replica is not ready");
         redis.run::<()>(&["CLIENT", "UNPAUSE"]).await;
     };
     let (claimed, ()) = tokio::join!(client.call("dedup/claim", claim("k", 60)), terminate);
