@@ -27,7 +27,8 @@ end
 function calls.each(decide)
   local list = cmsgpack.unpack(ARGV[1])
   local results, last_key = {}, list[1]
-  for position = 2, #list, 2 do
+  -- A call without arguments leaves a hole in the list, so `#list` cannot be trusted.
+  for position = 2, table.maxn(list), 2 do
     local first_key = last_key + 1
     last_key = last_key + list[position]
     local ok, result = pcall(decide, list[position + 1], unpack(KEYS, first_key, last_key))

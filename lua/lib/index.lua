@@ -48,6 +48,13 @@ function Index:limit(default)
   return tonumber(self.override) or default
 end
 
+---@param default_limit integer
+---@return {limit: integer, used: integer, remaining: integer}
+function Index:usage(default_limit)
+  local limit, used = self:limit(default_limit), self:used()
+  return { limit = limit, used = used, remaining = math.max(limit - used, 0) }
+end
+
 --- Drops up to `most` expired members.
 ---@param most integer
 ---@return boolean more  whether any may be left

@@ -8,7 +8,5 @@ local calls = require("lib.calls")
 local Index = require("lib.index")
 
 return calls.each(function(call, ...)
-  local index = Index.new(call.family, ...)
-  local limit, used = index:limit(call.quota), index:used()
-  return { limit = limit, used = used, remaining = math.max(limit - used, 0) }
+  return Index.new(call.family, ...):usage(call.quota)
 end)

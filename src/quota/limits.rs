@@ -1,7 +1,5 @@
 //! Reading and setting a tenant's quotas.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -9,7 +7,7 @@ use serde_json::json;
 use crate::{
     config::{QuotaLimit, Role, Tenants},
     model::{Code, Error, Result, input},
-    service::{Call, Done, Operation},
+    service::{Call, Operation},
     store::{Script, keys, keys::Family, script},
 };
 
@@ -34,7 +32,7 @@ input! {
     pub struct View {}
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Quotas {
     dedup: Quota,
     ratelimit: Quota,
@@ -62,7 +60,7 @@ input! {
     }
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct QuotasSet {
     #[serde(flatten)]
     quotas: Quotas,
@@ -80,17 +78,17 @@ impl Operation for Set {
             return Err(Error::new(Code::Forbidden, "quota/set needs an admin token for all tenants."));
         }
         let given = [(Family::Dedup, self.dedup), (Family::Ratelimit, self.ratelimit)];
-        let limits: BTreeMap<_, _> =
-            given.into_iter().filter_map(|(family, limit)| Some((family, limit?))).collect();
-        if limits.is_empty() {
+        if given.iter().all(|(_, limit)| limit.is_none()) {
             return Err(Error::invalid(
                 "dedup",
                 "is missing. Send a limit under at least one family's name.",
             ));
         }
-        let keys = [keys::quota(&call.tenant)].into_iter().chain(keys::replay(&call.tenant)).collect();
-        let Done { replayed, .. } =
-            call.script(&SET, keys, json!({"limits": limits, "record": call.record("")})).await?;
-        Ok(QuotasSet { quotas: View {}.run(call).await?, replayed })
+        let indexes = given.iter().flat_map(|(family, _)| family.index(&call.tenant));
+        let keys = keys::replay(&call.tenant).into_iter().chain(indexes).collect();
+        let families = given.map(
+            |(family, limit)| json!({"family": family, "limit": limit, "quota": call.service.config.quota(family)}),
+        );
+        call.script(&SET, keys, json!({"families": families, "record": call.record("")})).await
     }
 }
