@@ -8,6 +8,7 @@
 
 mod check;
 mod client;
+mod hook;
 pub mod input;
 mod process;
 mod redis;
@@ -19,6 +20,7 @@ pub use serde_json::{Value, json};
 
 pub use self::check::*;
 pub use self::client::*;
+pub use self::hook::*;
 pub use self::process::*;
 pub use self::redis::*;
 pub use self::replica::*;
