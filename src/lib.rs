@@ -5,6 +5,8 @@
 mod cli;
 mod config;
 mod dedup;
+mod dispatch;
+mod execution;
 mod http;
 mod model;
 mod quota;

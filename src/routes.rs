@@ -1,6 +1,6 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
-use crate::{dedup, quota, ratelimit, service::Route};
+use crate::{dedup, dispatch, execution, quota, ratelimit, service::Route};
 
 pub static ROUTES: &[Route] = &[
     Route::of::<dedup::Claim>(),
@@ -17,4 +17,14 @@ pub static ROUTES: &[Route] = &[
     Route::of::<quota::Set>(),
     Route::of::<quota::ListDefinitions>(),
     Route::of::<quota::DeleteDefinition>(),
+    Route::of::<execution::Start>(),
+    Route::of::<execution::Finish>(),
+    Route::of::<execution::Retry>(),
+    Route::of::<execution::Cancel>(),
+    Route::of::<execution::View>(),
+    Route::of::<execution::List>(),
+    Route::of::<execution::ListThrottles>(),
+    Route::of::<dispatch::Dispatch>(),
+    Route::of::<dispatch::ListActions>(),
+    Route::of::<execution::ListAudit>(),
 ];

@@ -15,12 +15,13 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tracing_subscriber::EnvFilter;
 
 use crate::{
     config::Config,
+    dispatch::{self, Actions},
     http::{self, Access},
     service::{Metrics, Service},
     store::{PrivateRedis, RedisUrl, Store},
@@ -124,7 +125,8 @@ async fn serve(listener: TcpListener, config: Config, access: Access, url: &str)
     let metrics = Metrics::default();
     let store = Store::new(RedisUrl::parse(url)?, metrics.store.clone())?;
     let allow_eviction = config.allow_eviction.get();
-    let service = Arc::new(Service::new(config, store.clone(), metrics));
+    let actions = Actions::from_config(&config).await?;
+    let service = Arc::new(Service::new(config, store.clone(), metrics, actions));
 
     let mut admitted = store.admit(allow_eviction).await?;
     if !admitted {
@@ -145,9 +147,17 @@ async fn serve(listener: TcpListener, config: Config, access: Access, url: &str)
         }
         tracing::info!("draining");
         service.draining.cancel();
+        // Actions that are running get their full time, and a moment to be recorded.
+        service.tasks.close();
+        let _ = timeout(
+            service.config.dispatch.action_timeout.get() + Duration::from_secs(3),
+            service.tasks.wait(),
+        )
+        .await;
     };
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    tokio::spawn(dispatch::work(service.clone()));
     let server = tokio::spawn(http::serve(listener, service.clone(), access));
     tokio::select! {
         refusal = guard => refusal,

@@ -1,16 +1,19 @@
 //! The config file. A mistake in it stops start-up, with the line and the fix.
 
+mod actions;
 mod tokens;
+mod work;
 
 use std::{collections::BTreeMap, fs, ops::Range, path::Path};
 
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
 
+pub use actions::*;
 pub use tokens::{Grant, Role, Tenants, Token};
 
 use crate::{
-    model::{Count, Field, HOUR, Span, deserialize_field},
+    model::{ActionName, Count, Field, HOUR, Span, deserialize_field},
     store::keys::Family,
 };
 
@@ -27,6 +30,10 @@ pub struct Config {
     pub allow_eviction: Setting<bool>,
     quota: BTreeMap<Family, Setting<QuotaLimit>>,
     pub tokens: Vec<toml::Spanned<Token>>,
+    pub throttle: work::Throttle,
+    pub dispatch: work::Dispatch,
+    pub kubernetes: Kubernetes,
+    pub actions: BTreeMap<toml::Spanned<ActionName>, ActionConfig>,
 }
 
 /// A value that is read by the same rules as a request's field.
@@ -69,6 +76,10 @@ impl Default for Config {
             allow_eviction: Setting(false),
             quota: BTreeMap::new(),
             tokens: Vec::new(),
+            throttle: work::Throttle::default(),
+            dispatch: work::Dispatch::default(),
+            kubernetes: Kubernetes::default(),
+            actions: BTreeMap::new(),
         }
     }
 }
@@ -93,6 +104,7 @@ impl Config {
         let config: Self = toml::from_str(text)
             .map_err(|error| Mistake(error.span().unwrap_or(0..0), error.message().into()))?;
         tokens::check(&config.tokens)?;
+        actions::check(&config)?;
         Ok(config)
     }
 

@@ -57,7 +57,7 @@ pub struct Token {
     #[serde(deserialize_with = "deserialize_field")]
     role: Role,
     #[serde(default)]
-    actions: Vec<String>,
+    pub(super) actions: Vec<String>,
 }
 
 /// The message never quotes the value: it may be the token itself, pasted by mistake.
@@ -84,10 +84,15 @@ pub struct Grant {
     pub name: Option<String>,
     pub tenants: Tenants,
     pub role: Role,
-    pub actions: Vec<String>,
+    actions: Vec<String>,
 }
 
 impl Grant {
+    /// The configured actions that it may dispatch, retry and cancel. None means all.
+    pub fn actions(&self) -> Option<&[String]> {
+        (self.role != Role::Admin).then_some(&self.actions)
+    }
+
     pub fn everything(name: Option<&str>) -> Self {
         Self { name: name.map(Into::into), tenants: Tenants::All, role: Role::Admin, actions: Vec::new() }
     }

@@ -25,7 +25,6 @@ use crate::{
     service::{Caller, Prepared, Route},
 };
 
-const MOST_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn router(app: &Arc<App>) -> Router {
@@ -70,19 +69,22 @@ async fn prepare(
     let (head, body) = request.into_parts();
     let (grant, tenant) = app.access.identify(&head.headers)?;
     let ids = Ids { request_id: header_field(&head.headers, "Idempotency-Key")?, ..Ids::default() };
-    let body = read_body(body).await?;
+    let body = read_body(body, route.most_bytes).await?;
     (route.prepare)(
         Caller { service: app.service.clone(), tenant, grant, ids, on_hold },
         Fields::from_body(&body)?,
     )
 }
 
-async fn read_body(body: Body) -> Result<Bytes> {
-    let too_large = || Error::new(Code::TooLarge, "The body is over 1 MiB. Send less in one call.");
-    if body.size_hint().lower() > MOST_BODY_BYTES as u64 {
+async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes> {
+    let too_large = || {
+        let most = if most_bytes < 1 << 20 { format!("{} KiB", most_bytes >> 10) } else { "1 MiB".into() };
+        Error::new(Code::TooLarge, format!("The body is over {most}. Send less in one call."))
+    };
+    if body.size_hint().lower() > most_bytes as u64 {
         return Err(too_large());
     }
-    match timeout(BODY_TIMEOUT, Limited::new(body, MOST_BODY_BYTES).collect()).await {
+    match timeout(BODY_TIMEOUT, Limited::new(body, most_bytes).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         _ => Err(Error::invalid("body", "did not arrive whole within 10 s. Send it again.")),

@@ -42,6 +42,13 @@ impl Error {
         }
     }
 
+    /// The same complaint about a field that lies inside `parent`.
+    pub fn within(self, parent: &str) -> Self {
+        let Some(field) = &self.field else { return self };
+        let detail = self.detail.replacen('`', &format!("`{parent}."), 1);
+        Self { code: self.code, detail, field: Some(format!("{parent}.{field}")) }
+    }
+
     pub fn unavailable(cause: impl fmt::Display) -> Self {
         Self::new(Code::Unavailable, format!("{cause}. Repeat the call with the same `request_id`."))
     }

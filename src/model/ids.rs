@@ -10,6 +10,7 @@ use super::{
 
 name!(Tenant, most = 64, punctuation = "_-");
 name!(DefinitionId, most = 150, punctuation = "_.-");
+name!(ActionName, most = 64, punctuation = "_.-");
 
 impl Default for Tenant {
     fn default() -> Self {

@@ -8,7 +8,7 @@ use std::{borrow::Cow, fmt};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, value::RawValue};
 
-use super::{DefinitionId, Error, Field, Json, Result, excerpt};
+use super::{DefinitionId, Error, Field, Ids, Json, Result, excerpt};
 
 const MOST_FIELDS: usize = 64;
 
@@ -16,6 +16,7 @@ const MOST_FIELDS: usize = 64;
 #[derive(Default)]
 pub struct Fields<'a> {
     unread: Vec<(Cow<'a, str>, &'a RawValue)>,
+    execution_id: Option<&'a RawValue>,
     /// The caller's workflow, which `definition` scope stands for.
     pub definition: Option<DefinitionId>,
 }
@@ -31,12 +32,29 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// The members of the object at `place`, read on behalf of the same caller.
+    pub fn nested<'b>(&self, place: &str, object: &'b RawValue) -> Result<Fields<'b>> {
+        let fields = Fields::deserialize(object)
+            .map_err(|error| Error::invalid(place, format!("cannot be read: {error}. Send an object.")))?;
+        Ok(Fields { definition: self.definition.clone(), ..fields })
+    }
+
+    /// Reads the ids that every operation accepts. `execution_id` stays readable, for an input that requires it.
+    pub fn ids(&mut self, defaults: Ids) -> Result<Ids> {
+        let unread = self.unread.iter().find(|(name, _)| name == "execution_id").map(|(_, value)| *value);
+        let ids = self.group::<Ids>()?.or(defaults);
+        self.execution_id = unread;
+        self.definition.clone_from(&ids.definition_id);
+        Ok(ids)
+    }
+
     /// Takes a member out. `null` is the same as absent.
     pub fn take(&mut self, name: &str) -> Result<Option<Json<'a>>> {
-        let Some(position) = self.unread.iter().position(|(unread, _)| unread == name) else {
-            return Ok(None);
+        let value = match self.unread.iter().position(|(unread, _)| unread == name) {
+            Some(position) => Some(self.unread.remove(position).1),
+            None => self.execution_id.filter(|_| name == "execution_id"),
         };
-        match Json::of(self.unread.remove(position).1) {
+        match value.map_or(Ok(Json::Null), Json::of) {
             Ok(Json::Null) => Ok(None),
             Ok(value) => Ok(Some(value)),
             Err(complaint) => Err(Error::invalid(name, format!("{complaint}."))),

@@ -12,7 +12,7 @@ pub enum Json<'a> {
     Number(&'a str),
     Text(Cow<'a, str>),
     List(&'a str),
-    Object,
+    Object(&'a RawValue),
 }
 
 impl<'a> Json<'a> {
@@ -22,7 +22,7 @@ impl<'a> Json<'a> {
             b'n' => Self::Null,
             b't' | b'f' => Self::Bool(text),
             b'[' => Self::List(text),
-            b'{' => Self::Object,
+            b'{' => Self::Object(raw),
             b'"' if !text.contains('\\') => Self::Text(Cow::Borrowed(&text[1..text.len() - 1])),
             b'"' => Self::Text(Cow::Owned(serde_json::from_str(text).map_err(|_| "is not valid Unicode")?)),
             _ => Self::Number(text),
@@ -73,7 +73,7 @@ impl fmt::Display for Json<'_> {
             Self::Text(text) if text.is_empty() => f.write_str("empty"),
             Self::Text(text) => write!(f, "{:?}", excerpt(text)),
             Self::List(_) => f.write_str("a list"),
-            Self::Object => f.write_str("an object"),
+            Self::Object(_) => f.write_str("an object"),
         }
     }
 }

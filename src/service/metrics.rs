@@ -24,11 +24,18 @@ struct Decision {
     result: &'static str,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Action {
+    action: String,
+    result: &'static str,
+}
+
 pub struct Metrics {
     registry: Registry,
     requests: Family<Request, Counter>,
     durations: Family<[(&'static str, &'static str); 1], Histogram>,
     decisions: Family<Decision, Counter>,
+    actions: Family<Action, Counter>,
     pub held: Gauge,
     pub store: StoreMetrics,
 }
@@ -40,9 +47,12 @@ impl Default for Metrics {
             requests: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             decisions: Family::default(),
+            actions: Family::default(),
             held: Gauge::default(),
             store: StoreMetrics::default(),
         };
+        // The name that existing dashboards use.
+        metrics.registry.register("portal_actions", "Dispatched actions, by result", metrics.actions.clone());
         let weir = metrics.registry.sub_registry_with_prefix("weir");
         weir.register("requests", "Calls, by how they ended", metrics.requests.clone());
         weir.register(
@@ -68,6 +78,10 @@ impl Metrics {
 
     pub fn decision(&self, operation: &'static str, result: &'static str) {
         self.decisions.get_or_create(&Decision { operation, result }).inc();
+    }
+
+    pub fn action(&self, action: &str, result: &'static str) {
+        self.actions.get_or_create(&Action { action: action.to_owned(), result }).inc();
     }
 
     pub fn render(&self) -> String {

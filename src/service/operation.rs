@@ -21,6 +21,8 @@ pub trait Operation: Member + Send + 'static {
     const ROLE: Role;
     /// Whether it may wait, and so takes `heartbeat`.
     const HOLDS: bool = false;
+    /// The longest body.
+    const MOST_BYTES: usize = 1 << 20;
 
     type Reply: Serialize + JsonSchema;
 
@@ -118,6 +120,7 @@ pub struct Route {
     pub about: &'static str,
     pub role: Role,
     pub holds: bool,
+    pub most_bytes: usize,
     pub prepare: fn(Caller, Fields) -> Result<Prepared>,
     pub fields: fn() -> Vec<FieldDoc>,
     pub reply: fn(&mut SchemaGenerator) -> Schema,
@@ -130,6 +133,7 @@ impl Route {
             about: O::ABOUT,
             role: O::ROLE,
             holds: O::HOLDS,
+            most_bytes: O::MOST_BYTES,
             prepare: prepare::<O>,
             fields: fields::<O>,
             reply: O::Reply::json_schema,
@@ -139,7 +143,13 @@ impl Route {
 
 fn fields<O: Operation>() -> Vec<FieldDoc> {
     let heartbeat = if O::HOLDS { FieldDoc::of::<Heartbeat>() } else { Vec::new() };
-    FieldDoc::of::<O>().into_iter().chain(heartbeat).chain(FieldDoc::of::<Ids>()).collect()
+    let mut fields = FieldDoc::of::<O>();
+    for common in heartbeat.into_iter().chain(FieldDoc::of::<Ids>()) {
+        if fields.iter().all(|own| own.name != common.name) {
+            fields.push(common);
+        }
+    }
+    fields
 }
 
 fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared> {
@@ -150,8 +160,7 @@ fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared>
             format!("{} needs a token with the role `{needed}`, and this one has `{held}`.", O::NAME);
         return Err(Error::new(Code::Forbidden, detail));
     }
-    let ids = fields.group::<Ids>()?.or(ids);
-    fields.definition.clone_from(&ids.definition_id);
+    let ids = fields.ids(ids)?;
     let heartbeat = O::HOLDS && fields.group::<Heartbeat>()?.heartbeat;
     let input: O = fields.finish(self::fields::<O>)?;
 

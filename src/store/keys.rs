@@ -33,6 +33,53 @@ pub fn replay(tenant: &Tenant) -> [String; 2] {
     [of_tenant(tenant, &["requests"]), of_tenant(tenant, &["requests", "by-expiry"])]
 }
 
+pub fn execution(tenant: &Tenant, execution_id: &str) -> String {
+    of_tenant(tenant, &["execution", execution_id])
+}
+
+/// The rolling window of an action's volume limit.
+pub fn throttle(tenant: &Tenant, action: &str) -> String {
+    of_tenant(tenant, &["throttle", action])
+}
+
+/// The sliding window of a dispatch's `rateLimit`.
+pub fn rate_window(tenant: &Tenant, hash: &str) -> String {
+    of_tenant(tenant, &["window", hash])
+}
+
+/// The count of what all of a tenant's sliding windows hold.
+pub fn marks(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["window-marks"])
+}
+
+pub fn ready(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["activities:ready"])
+}
+
+/// The streams of runs and of refusals.
+pub fn audit(tenant: &Tenant) -> [String; 2] {
+    [of_tenant(tenant, &["audit:runs"]), of_tenant(tenant, &["audit:refusals"])]
+}
+
+/// In the order in which `lua/lib/ledger.lua` names them.
+pub fn ledger(tenant: &Tenant) -> Vec<String> {
+    let key = |name| of_tenant(tenant, &[name]);
+    let mut keys = ["executions", "executions:by-status", "executions:idle", "activities"].map(key).to_vec();
+    keys.push(ready(tenant));
+    keys.extend(
+        ["activities:deadlines", "activities:queued", "activities:throttled", "idempotency"].map(key),
+    );
+    keys.extend(audit(tenant));
+    keys.extend([key("audit:last"), marks(tenant)]);
+    keys.extend(replay(tenant));
+    keys
+}
+
+/// The tenants that have something pending, and when each was registered. `tag` only picks the slot.
+pub fn agenda(tag: &Tenant) -> Vec<String> {
+    vec![format!("weir:work:{{{tag}}}"), format!("weir:work:{{{tag}}}:registered")]
+}
+
 pub fn probe(tag: &Tenant, replica: &str) -> String {
     format!("weir:probe:{{{tag}}}:{replica}")
 }

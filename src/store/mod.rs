@@ -7,6 +7,7 @@ mod node;
 mod notifications;
 mod private;
 mod script;
+mod signals;
 mod topology;
 
 use std::{sync::Arc, time::Duration};
@@ -23,6 +24,7 @@ pub use topology::RedisUrl;
 
 use crate::model::{Error, Moment, Result, Tenant};
 use lane::Request;
+use signals::{Listener, Signals};
 use topology::Topology;
 
 /// The longest that a caller waits for Redis, queueing included.
@@ -36,6 +38,7 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     topology: Topology,
+    signals: Signals,
     /// Why this Redis must not be used, until the guard has passed it.
     objection: RwLock<Option<Error>>,
 }
@@ -52,7 +55,12 @@ impl Store {
     /// Connects lazily. Calls are refused until [`Store::admit`] has succeeded.
     pub fn new(url: RedisUrl, metrics: StoreMetrics) -> anyhow::Result<Self> {
         let objection = RwLock::new(Some(Error::unavailable("Redis has not answered yet")));
-        Ok(Self(Arc::new(Inner { topology: Topology::new(url, metrics)?, objection })))
+        let signals = Signals::default();
+        Ok(Self(Arc::new(Inner {
+            topology: Topology::new(url, metrics, signals.clone())?,
+            signals,
+            objection,
+        })))
     }
 
     /// Runs one call of a script, together with whatever else the tenant has queued for it.
@@ -80,6 +88,19 @@ impl Store {
 
     pub async fn ping(&self) -> Result<()> {
         self.time(&Tenant::default()).await.map(drop)
+    }
+
+    pub fn listen(&self, topic: &str) -> Listener {
+        self.0.signals.listen(topic)
+    }
+
+    /// The hash tags of all agendas.
+    pub fn agendas(&self) -> Vec<Tenant> {
+        vec![self.agenda_for(&Tenant::default())]
+    }
+
+    pub fn agenda_for(&self, _: &Tenant) -> Tenant {
+        Tenant::new("0").expect("a digit is a valid tag")
     }
 
     pub fn watch(&self, tenant: &Tenant, key: &str) -> Watch {

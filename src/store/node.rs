@@ -10,6 +10,7 @@ use super::{
     Effect, StoreMetrics,
     lane::{Lane, Request},
     notifications::{Notifications, Watch},
+    signals::Signals,
 };
 use crate::model::{Error, Result};
 
@@ -34,7 +35,7 @@ struct Lanes {
 }
 
 impl Node {
-    pub fn new(info: ConnectionInfo, metrics: &StoreMetrics) -> anyhow::Result<Self> {
+    pub fn new(info: ConnectionInfo, metrics: &StoreMetrics, signals: Signals) -> anyhow::Result<Self> {
         let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let timeouts = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
@@ -46,7 +47,7 @@ impl Node {
             .build()?;
         let lane = || Lane::start(pool.clone(), metrics.clone());
         let link = Link { lanes: Lanes { reads: lane(), writes: lane() }.into(), pool };
-        let notifications = Notifications::start(Client::open(info)?, link.clone(), metrics.clone());
+        let notifications = Notifications::start(Client::open(info)?, link.clone(), metrics.clone(), signals);
         Ok(Self { link, notifications })
     }
 

@@ -27,6 +27,7 @@ use super::{
     lane::Request,
     node::{Link, TIMEOUT},
     script,
+    signals::{self, Signals},
 };
 use crate::model::{Id, Tenant};
 
@@ -52,6 +53,7 @@ pub struct Notifications {
 
 struct Shared {
     link: Link,
+    signals: Signals,
     channel_prefix: String,
     probe_key: String,
     bells: Mutex<Bells>,
@@ -98,9 +100,10 @@ impl Drop for Watch {
 }
 
 impl Notifications {
-    pub fn start(client: Client, link: Link, metrics: StoreMetrics) -> Self {
+    pub fn start(client: Client, link: Link, metrics: StoreMetrics, signals: Signals) -> Self {
         let shared = Arc::new(Shared {
             link,
+            signals,
             channel_prefix: format!("__keyspace@{}__:", client.get_connection_info().redis_settings().db()),
             probe_key: keys::probe(&Tenant::default(), &Id::random().0),
             bells: Mutex::default(),
@@ -152,7 +155,7 @@ impl Shared {
             tracing::debug!(%error, "cannot set notify-keyspace-events");
         }
         let probe = format!("{}{}", self.channel_prefix, self.probe_key);
-        timeout(TIMEOUT, sink.subscribe(&probe)).await??;
+        timeout(TIMEOUT, sink.subscribe(&[&probe, signals::CHANNEL])).await??;
 
         let deliver = async {
             while let Some(message) = messages.next().await {
@@ -161,6 +164,9 @@ impl Shared {
                     (true, b"expire") => _ = self.evidence.fetch_or(HEARD_GENERIC_EVENT, Ordering::Relaxed),
                     // Only the count of duplicates went up, which no waiter cares about.
                     (_, b"hincrby") => {}
+                    (_, signal) if message.get_channel_name() == signals::CHANNEL => {
+                        self.signals.deliver(&String::from_utf8_lossy(signal));
+                    }
                     _ => self.ring(message.get_channel_name()),
                 }
             }

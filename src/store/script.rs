@@ -34,8 +34,12 @@ impl Script {
     }
 
     /// For a script whose single call is already a good deal of work.
-    pub const fn alone(mut self) -> Self {
-        self.most_calls = 1;
+    pub const fn alone(self) -> Self {
+        self.at_most(1)
+    }
+
+    pub const fn at_most(mut self, calls: usize) -> Self {
+        self.most_calls = calls;
         self
     }
 

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use redis::{ConnectionInfo, IntoConnectionInfo};
 
-use super::{StoreMetrics, node::Node};
+use super::{StoreMetrics, node::Node, signals::Signals};
 use crate::model::Tenant;
 
 /// Has no `Debug` or `Display`, since it may hold a password.
@@ -19,8 +19,8 @@ impl RedisUrl {
 pub struct Topology(Node);
 
 impl Topology {
-    pub fn new(url: RedisUrl, metrics: StoreMetrics) -> anyhow::Result<Self> {
-        Node::new(url.0, &metrics).map(Self)
+    pub fn new(url: RedisUrl, metrics: StoreMetrics, signals: Signals) -> anyhow::Result<Self> {
+        Node::new(url.0, &metrics, signals).map(Self)
     }
 
     pub fn node_for(&self, _: &Tenant) -> &Node {

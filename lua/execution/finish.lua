@@ -1,0 +1,20 @@
+#!lua flags=allow-oom
+-- A runner says how its action went.
+--
+-- Shared keys  the ledger
+-- Call keys    the execution
+-- Arguments    execution_id, activity_id, status, error?, definition_id?, record?
+-- Result       the activity, with replayed
+local activity = require("lib.activity")
+local calls = require("lib.calls")
+local change = require("lib.change_activity")
+
+return change(function(execution, state, call)
+  if state.dispatched then
+    calls.refuse("conflict", "Weir performs this activity, and finishes it itself.")
+  elseif state.status == "in_progress" then
+    activity.finish(execution, state, call.status, call.error)
+  elseif state.status ~= call.status then
+    calls.refuse("conflict", "The activity is `" .. state.status .. "`. Only one in progress can be finished.")
+  end
+end)

@@ -1,0 +1,27 @@
+#!lua flags=allow-oom
+-- After a look at a tenant, says when the next is due, or takes the tenant off the agenda.
+--
+-- In a cluster the agenda and the tenant lie in different slots, so registering and giving work are
+-- two steps. A look can fall between them, and is trusted only if it began well after the registration.
+--
+-- Call keys  the agenda, its registration times
+-- Arguments  tenant, looked_at, next_in?
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local digits = require("lib.digits")
+
+local GRACE = 10e6
+local SECOND_LOOK = 1e6
+
+return calls.each(function(call, agenda, registered)
+  local next_in = call.next_in
+  if call.looked_at < (tonumber(redis.call("HGET", registered, call.tenant)) or 0) + GRACE then
+    next_in = math.min(next_in or SECOND_LOOK, SECOND_LOOK)
+  end
+  if next_in then
+    redis.call("ZADD", agenda, digits(clock.now + next_in), call.tenant)
+  else
+    redis.call("ZREM", agenda, call.tenant)
+    redis.call("HDEL", registered, call.tenant)
+  end
+end)

@@ -1,0 +1,80 @@
+#!lua
+-- A runner asks whether it may perform an action now.
+--
+-- Shared keys  the ledger
+-- Call keys    the execution, the action's throttle window
+-- Arguments    execution_id, activity_id, action, attempt, throttle, after?, definition_id?, record?
+-- Result       activity, started, replayed, retry_after?
+local activity = require("lib.activity")
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local Execution = require("lib.execution")
+local ledger = require("lib.ledger")
+local Replay = require("lib.replay")
+local to_json = require("lib.to_json")
+
+local replay = Replay.new(ledger.results, ledger.results_by_expiry)
+
+---@param execution Execution
+---@param call table
+---@return Activity
+local function create(execution, call)
+  local state = { activity_id = call.activity_id, action = call.action, attempt = call.attempt }
+  state.after = call.after
+  local lack = execution:lack_of_room(#to_json(state))
+  if lack then
+    calls.refuse("quota_exceeded", lack .. ". Split the run, or let pending activities end.")
+  end
+  return state
+end
+
+--- Whether this call is an attempt to start the activity, rather than only a question about it.
+---@param state Activity
+---@param attempt integer
+---@return boolean
+local function is_attempt(state, attempt)
+  if not state.status or state.status == "queued" then
+    return true
+  elseif state.status == "throttled" then
+    return attempt >= state.attempt and clock.now >= state.next_try
+  end
+  return attempt > state.attempt and state.status ~= "timed_out"
+end
+
+return ledger.each(function(call, key, window_key)
+  local execution = Execution.open(call.execution_id, key, call.definition_id)
+  local state = execution:activity(call.activity_id) or create(execution, call)
+  if state.dispatched then
+    calls.refuse("conflict", "Weir performs this activity itself. Send another `activity_id`.")
+  elseif state.action ~= call.action then
+    calls.refuse("conflict", "This activity's action is `" .. state.action .. "`. Send another `activity_id`.")
+  elseif state.status and replay:recall(call.record) then
+    return { activity = state, started = true, replayed = true }
+  end
+
+  activity.enforce_deadline(execution, state)
+  local started = false
+  if is_attempt(state, call.attempt) then
+    if state.status == "in_progress" then
+      state.gives_up = nil
+    end
+    state.attempt, state.error = math.max(call.attempt, state.attempt), nil
+    started = activity.pass_throttle(execution, state, call.throttle, window_key)
+  elseif state.status == "throttled" and call.attempt > state.attempt then
+    -- The engine has given up on its earlier attempt, whose held call must not start now.
+    state.attempt = call.attempt
+    activity.save(execution, state, "throttled")
+  end
+  if started then
+    activity.begin(execution, state, activity.DAY)
+    replay:remember(call.record, { started = true })
+  end
+
+  local retry_after = state.status == "throttled" and math.min(state.next_try, state.deadline) - clock.now
+  return {
+    activity = state,
+    started = started,
+    replayed = false,
+    retry_after = retry_after and math.max(retry_after, 0) or nil,
+  }
+end)

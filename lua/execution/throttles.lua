@@ -1,0 +1,24 @@
+#!lua flags=no-writes
+-- Reads one action's throttle.
+--
+-- Shared keys  the ledger
+-- Call keys    the action's throttle window
+-- Arguments    action, rate?
+-- Result       used, throttled, sustained
+local activity = require("lib.activity")
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local ledger = require("lib.ledger")
+local Window = require("lib.window")
+
+local SUSTAINED = 15 * 60e6
+
+return calls.each(function(call, window_key)
+  local throttled = activity.throttled_now(call.action)
+  local since = tonumber(redis.call("HGET", ledger.totals, "throttled_since_us:" .. call.action)) or clock.now
+  return {
+    used = call.rate and Window.new(window_key, call.rate):used(clock.now) or 0,
+    throttled = throttled,
+    sustained = throttled > 0 and clock.now - since >= SUSTAINED,
+  }
+end)

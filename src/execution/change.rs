@@ -1,0 +1,113 @@
+//! Finishing, retrying and cancelling an activity.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    activity::{Activity, Which},
+    ledger,
+};
+use crate::{
+    config::Role,
+    model::{Result, Text, choice, input},
+    service::{Call, Operation},
+    store::{Script, keys, script},
+};
+
+static FINISH: Script = script!("execution/finish", Write).sharing(keys::ledger).at_most(20);
+static RETRY: Script = script!("execution/retry", Write).sharing(keys::ledger).at_most(20);
+static CANCEL: Script = script!("execution/cancel", Write).sharing(keys::ledger).at_most(20);
+
+const MOST_ERROR_BYTES: usize = 1024;
+
+pub fn cut(error: &str) -> &str {
+    &error[..error.floor_char_boundary(MOST_ERROR_BYTES)]
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Changed {
+    #[serde(flatten)]
+    activity: Activity,
+    replayed: bool,
+}
+
+async fn change(
+    call: &Call,
+    script: &'static Script,
+    which: &Which,
+    mut arguments: Value,
+) -> Result<Changed> {
+    arguments["execution_id"] = json!(which.execution_id);
+    arguments["activity_id"] = json!(which.activity_id);
+    arguments["definition_id"] = json!(call.ids.definition_id);
+    arguments["record"] = json!(call.record(&which.activity_id.0));
+    let key = keys::execution(&call.tenant, &which.execution_id.0);
+    ledger::write(&call.service, script, &call.tenant, vec![key], arguments).await
+}
+
+choice! {
+    pub enum Ending {
+        Succeeded = "succeeded",
+        Failed = "failed",
+    }
+}
+
+input! {
+    pub struct Finish {
+        which: Which,
+        /// How it went.
+        status: Ending,
+        /// What went wrong. It is cut at 1 KiB.
+        error: Option<Text<{ 1 << 20 }>>,
+    }
+}
+
+impl Operation for Finish {
+    const NAME: &str = "activities/finish";
+    const ABOUT: &str = "Report how a runner's action went";
+    const ROLE: Role = Role::Runner;
+    type Reply = Changed;
+
+    async fn run(self, call: &Call) -> Result<Changed> {
+        let error = self.error.as_ref().map(|error| cut(&error.0));
+        change(call, &FINISH, &self.which, json!({"status": self.status, "error": error})).await
+    }
+}
+
+input! {
+    pub struct Retry {
+        which: Which,
+    }
+}
+
+impl Operation for Retry {
+    const NAME: &str = "activities/retry";
+    const ABOUT: &str = "Revive an activity that failed or timed out";
+    const ROLE: Role = Role::Runner;
+    type Reply = Changed;
+
+    async fn run(self, call: &Call) -> Result<Changed> {
+        call.service.agenda.register(&call.service.store, &call.tenant).await?;
+        let timeout = call.service.config.throttle.timeout.get().as_micros() as u64;
+        change(call, &RETRY, &self.which, json!({"timeout": timeout, "actions": call.grant.actions()})).await
+    }
+}
+
+input! {
+    pub struct Cancel {
+        which: Which,
+    }
+}
+
+impl Operation for Cancel {
+    const NAME: &str = "activities/cancel";
+    const ABOUT: &str = "Cancel an activity that is queued or throttled";
+    const ROLE: Role = Role::Runner;
+    type Reply = Changed;
+
+    async fn run(self, call: &Call) -> Result<Changed> {
+        let topic = ledger::topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
+        change(call, &CANCEL, &self.which, json!({"topic": topic, "actions": call.grant.actions()})).await
+    }
+}

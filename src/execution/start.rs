@@ -1,0 +1,111 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Throttle,
+    activity::{Activity, Which},
+    ledger,
+};
+use crate::{
+    config::Role,
+    model::{Count, Id, List, Result, Seconds, input},
+    service::{Call, Operation},
+    store::{Script, keys, ride_out, script},
+};
+
+static START: Script = script!("execution/start", Write).sharing(keys::ledger).at_most(20);
+
+input! {
+    pub struct Start {
+        which: Which,
+        /// What the runner is about to do. The operator's volume limits go by this name.
+        action: Id,
+        /// The activities before this one in the graph.
+        after: Option<List<Id, 100>>,
+        /// The engine's attempt number. A higher one is throttled afresh.
+        attempt: Count<1, 1_000_000_000> = "1",
+        /// False returns at once when throttled, with `retry_after`.
+        block: bool = "true",
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    started: bool,
+    activity: Activity,
+    retry_after: Option<Seconds>,
+    replayed: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Started {
+    /// True only for the call that started it. Perform the action only then.
+    started: bool,
+    #[serde(flatten)]
+    activity: Activity,
+    /// While throttled, when to ask again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after: Option<Seconds>,
+    replayed: bool,
+}
+
+impl Start {
+    async fn ask(&self, call: &Call, record: Option<&str>) -> Result<Answer> {
+        let (Which { execution_id, activity_id }, action) = (&self.which, &self.action.0);
+        let keys = vec![keys::execution(&call.tenant, &execution_id.0), keys::throttle(&call.tenant, action)];
+        let arguments = json!({
+            "execution_id": execution_id,
+            "activity_id": activity_id,
+            "action": action,
+            "attempt": self.attempt,
+            "after": self.after.as_ref().map(|after| &after.0).filter(|after| !after.is_empty()),
+            "throttle": Throttle::of(&call.service.config, action),
+            "definition_id": call.ids.definition_id,
+            "record": record,
+        });
+        call.service.agenda.register(&call.service.store, &call.tenant).await?;
+        ledger::write(&call.service, &START, &call.tenant, keys, arguments).await
+    }
+
+    /// The time to the next attempt, unless it has started or ended, or a later attempt has taken over.
+    fn wait(&self, answer: &Answer) -> Option<Seconds> {
+        answer.retry_after.filter(|_| self.block && answer.activity.attempt == self.attempt.0)
+    }
+
+    async fn keep_asking(&self, call: &Call, mut answer: Answer, record: Option<String>) -> Result<Answer> {
+        let topic = ledger::topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
+        let mut cancelled = call.service.store.listen(&topic);
+        let deadline = Instant::now() + call.service.config.throttle.timeout.get();
+        // Weir's own retries need a record too, or a start whose reply was lost would look like another's.
+        let record = record.unwrap_or_else(|| Id::random().0);
+        while let Some(wait) = self.wait(&answer) {
+            let _ = timeout(wait.duration(), cancelled.next()).await;
+            answer = ride_out(deadline, || self.ask(call, Some(&record))).await?;
+        }
+        Ok(Answer { replayed: false, ..answer })
+    }
+}
+
+impl Operation for Start {
+    const NAME: &str = "activities/start";
+    const ABOUT: &str = "Ask before performing an action; held while the action is throttled";
+    const ROLE: Role = Role::Runner;
+    const HOLDS: bool = true;
+    type Reply = Started;
+
+    async fn run(self, call: &Call) -> Result<Started> {
+        let record = call.record(&self.which.activity_id.0);
+        let mut answer = self.ask(call, record.as_deref()).await?;
+        if self.wait(&answer).is_some() {
+            answer = call.hold(|| self.keep_asking(call, answer, record)).await?;
+        }
+        let Answer { started, activity, retry_after, replayed } = answer;
+        Ok(Started { started, activity, retry_after, replayed })
+    }
+
+    fn decision(reply: &Started) -> Option<&'static str> {
+        (!reply.replayed).then_some(if reply.started { "started" } else { reply.activity.status.as_str() })
+    }
+}

@@ -1,0 +1,184 @@
+//! Reading executions.
+
+use futures_util::future::try_join_all;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::activity::Activity;
+use crate::{
+    config::Role,
+    model::{Code, Count, DAY, Error, Id, Moment, Result, Text, choice, input},
+    service::{Call, Operation},
+    store::{Script, keys, script},
+};
+
+static VIEW: Script = script!("execution/view", Read).sharing(keys::ledger).alone();
+static LIST: Script = script!("execution/list", Read).sharing(keys::ledger).alone();
+
+const KEPT_SECONDS: u64 = 7 * DAY;
+
+choice! {
+    pub enum Status {
+        Failed = "failed",
+        Throttled = "throttled",
+        InProgress = "in_progress",
+        Succeeded = "succeeded",
+        Cancelled = "cancelled",
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Summary {
+    #[serde(skip_deserializing)]
+    execution_id: String,
+    definition_id: Option<String>,
+    status: Status,
+    created_at: Moment,
+    updated_at: Moment,
+    #[serde(rename(deserialize = "activities"))]
+    activity_count: u64,
+}
+
+fn stored<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|_| Error::unavailable("Redis holds an execution that Weir cannot read"))
+}
+
+input! {
+    pub struct View {
+        /// The run.
+        execution_id: Id,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Execution {
+    #[serde(flatten)]
+    summary: Summary,
+    /// Oldest first.
+    activities: Vec<Activity>,
+}
+
+impl Operation for View {
+    const NAME: &str = "executions/view";
+    const ABOUT: &str = "Read an execution and its activities";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Execution;
+
+    async fn run(self, call: &Call) -> Result<Execution> {
+        #[derive(Deserialize)]
+        struct Found {
+            summary: String,
+            activities: Vec<String>,
+        }
+
+        let Id(execution_id) = self.execution_id;
+        let key = keys::execution(&call.tenant, &execution_id);
+        let found: Option<Found> =
+            call.script(&VIEW, vec![key], json!({"execution_id": execution_id})).await?;
+        let found = found.ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                "There is no such execution. They are kept for 7 days after their last change.",
+            )
+        })?;
+        let mut activities: Vec<Activity> =
+            found.activities.iter().map(|json| stored(json)).collect::<Result<_>>()?;
+        activities.sort_by_key(|activity| activity.position);
+        Ok(Execution { summary: Summary { execution_id, ..stored(&found.summary)? }, activities })
+    }
+}
+
+input! {
+    pub struct List {
+        /// Only executions with this status.
+        status: Option<Status>,
+        /// The most that one reply holds.
+        page_size: Count<1, 10_000> = "100",
+        /// The `next_cursor` of the page before.
+        cursor: Option<Text<400>>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Executions {
+    /// Newest first.
+    executions: Vec<Summary>,
+    /// Present only when more remain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Stretch {
+    executions: Vec<Listed>,
+    next: Option<String>,
+    now: Moment,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    /// Begins with the time of creation, and so sorts by age.
+    position: String,
+    execution_id: String,
+    summary: String,
+}
+
+impl List {
+    /// The newest of one status, with their positions: a page and one more, if there are that many.
+    async fn newest(&self, call: &Call, status: Status) -> Result<Vec<(String, Summary)>> {
+        let wanted = self.page_size.0 as usize + 1;
+        let (mut found, mut before) = (Vec::new(), self.cursor.clone().map(|cursor| cursor.0));
+        while found.len() < wanted {
+            let (count, definition_id) = (wanted.min(500), &call.ids.definition_id);
+            let arguments =
+                json!({"status": status, "count": count, "before": before, "definition_id": definition_id});
+            let Stretch { executions, next, now } = call.script(&LIST, vec![], arguments).await?;
+            for Listed { position, execution_id, summary } in executions {
+                let summary = Summary { execution_id, ..stored(&summary)? };
+                // A summary outlives its execution until a later write reaps it.
+                if (now - summary.updated_at).duration().as_secs() < KEPT_SECONDS {
+                    found.push((position, summary));
+                }
+            }
+            let Some(next) = next else { break };
+            before = Some(next);
+        }
+        Ok(found)
+    }
+}
+
+impl Operation for List {
+    const NAME: &str = "executions/list";
+    const ABOUT: &str = "List executions, of one workflow if `definition_id` is given";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Executions;
+
+    async fn run(self, call: &Call) -> Result<Executions> {
+        let is_position =
+            |text: &str| text.split_once(' ').is_some_and(|(time, _)| time.parse::<u64>().is_ok());
+        if self.cursor.as_ref().is_some_and(|cursor| !is_position(&cursor.0)) {
+            return Err(Error::invalid(
+                "cursor",
+                "is none of this list's. Send the `next_cursor` of the page before.",
+            ));
+        }
+        let statuses =
+            Status::ALL.iter().filter(|status| self.status.is_none_or(|wanted| wanted == **status));
+        let mut found: Vec<_> = try_join_all(statuses.map(|status| self.newest(call, *status)))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        found.sort_by(|a, b| b.0.cmp(&a.0));
+        // One that changed its status between two reads is in both.
+        found.dedup_by(|a, b| a.0 == b.0);
+        let size = self.page_size.0 as usize;
+        let next_cursor = (found.len() > size).then(|| found[size - 1].0.clone());
+        Ok(Executions {
+            executions: found.into_iter().take(size).map(|(_, summary)| summary).collect(),
+            next_cursor,
+        })
+    }
+}
