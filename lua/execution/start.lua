@@ -58,7 +58,7 @@ return ledger.each(function(call, key, window_key)
     if state.status == "in_progress" then
       state.gives_up = nil
     end
-    state.attempt, state.error = math.max(call.attempt, state.attempt), nil
+    state.attempt, state.error = call.attempt, nil
     started = activity.pass_throttle(execution, state, call.throttle, window_key)
   elseif state.status == "throttled" and call.attempt > state.attempt then
     -- The engine has given up on its earlier attempt, whose held call must not start now.

@@ -1,4 +1,3 @@
-local activity = require("lib.activity")
 local Execution = require("lib.execution")
 local ledger = require("lib.ledger")
 local Replay = require("lib.replay")
@@ -13,7 +12,6 @@ return function(change)
     local state = execution:need_activity(call.activity_id)
     local after = state.after
     local result = replay:once(call.record, function()
-      activity.enforce_deadline(execution, state)
       change(execution, state, call)
       -- It can be long and never changes, so the record does without it.
       state.after = nil

@@ -91,11 +91,13 @@ fn prepare(call: &Call, violation: &Violation, execution_id: &Id, wanted: Wanted
     }
     let Id(action) = wanted.r#type;
     let idempotency_key = violation.idempotency_key(&action);
-    let window = match wanted.per {
-        Per::Target => keys::rate_window(&call.tenant, &idempotency_key),
-        Per::Rule => keys::rate_window(&call.tenant, &sha1_hex(&format!("{}|{action}", violation.rule))),
-    };
     let rate = wanted.rateLimit.or(wanted.rate_limit);
+    let counted = match wanted.per {
+        Per::Target => idempotency_key.clone(),
+        Per::Rule => sha1_hex(&format!("{}|{action}", violation.rule)),
+    };
+    let window =
+        keys::rate_window(&call.tenant, &counted, rate.as_ref().map_or(0, |rate| rate.every / 1_000_000));
     let mut arguments = json!({"type": action, "idempotency_key": idempotency_key, "rate": rate});
 
     if let Some(configured) = call.service.actions.get(&action, &call.tenant) {

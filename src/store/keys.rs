@@ -42,9 +42,10 @@ pub fn throttle(tenant: &Tenant, action: &str) -> String {
     of_tenant(tenant, &["throttle", action])
 }
 
-/// The sliding window of a dispatch's `rateLimit`.
-pub fn rate_window(tenant: &Tenant, hash: &str) -> String {
-    of_tenant(tenant, &["window", hash])
+/// The sliding window of a dispatch's `rateLimit`. Each length has its own, or a short window
+/// would erase a long one's history.
+pub fn rate_window(tenant: &Tenant, hash: &str, seconds: u64) -> String {
+    of_tenant(tenant, &["window", hash, &format!("{seconds}s")])
 }
 
 /// The count of what all of a tenant's sliding windows hold.
