@@ -1,0 +1,80 @@
+//! The config file's actions: their defaults, and the mistakes that stop start-up.
+
+use super::*;
+
+const HOOK: &str = "[actions.case]\nkind = 'webhook'\ntenants = ['*']\n";
+
+/// Asserts that start-up stops with the file, the line and the fix, and without the secret `hunter2`.
+async fn assert_refused(redis: &Redis, config: &str, line: usize, fix: &str) {
+    let file = temp_file(config);
+    let mut process = Process::spawn(serve_command(&redis.url()).arg("--config").arg(file.path()));
+    assert!(!process.exited().await.success(), "{config}");
+    let (output, place) =
+        (process.stdout() + &process.stderr(), format!("{}:{line}:", file.path().display()));
+    assert!(output.contains(&place) && output.contains(fix), "{config}\n{output}");
+    assert!(!output.contains("hunter2"), "{output}");
+}
+
+#[tokio::test]
+async fn a_mistake_gives_its_line_and_the_fix() {
+    let redis = Redis::start().await;
+    let hook = |rest: &str| format!("{HOOK}url = 'http://127.0.0.1:1/hunter2'\n{rest}");
+    let alerts =
+        |rest: &str| format!("[actions.alertmanager]\ntenants = ['*']\nurl = 'http://127.0.0.1:1'\n{rest}");
+    let token =
+        format!("[[tokens]]\nname = 'n'\nsha256 = '{}'\ntenants = ['*']\nrole = 'runner'\n", "0".repeat(64));
+    for (config, line, fix) in [
+        ("\n[actions.evcit]\ntenants = ['*']".into(), 2, "add kind = \"webhook\", or name one of"),
+        ("[actions.case]\nkind = 'hook'\ntenants = ['*']".into(), 2, "`webhook`"),
+        ("[actions.'a|b']\nkind = 'webhook'\ntenants = ['*']".into(), 1, "A-Za-z0-9"),
+        ("[actions.evict]".into(), 1, "tenants"),
+        (HOOK.into(), 1, "add url ="),
+        ("[actions.alertmanager]\ntenants = ['*']".into(), 1, "add url ="),
+        (format!("{HOOK}url = 'hunter2:9093'"), 4, "http://"),
+        (format!("{HOOK}url = ['hunter2']"), 4, "http://"),
+        (hook("secret = 'hunter2'"), 5, "whsec_"),
+        (hook("secret = 'whsec_hunter2!'"), 5, "whsec_"),
+        (hook("secret = 'whsec_'"), 5, "whsec_"),
+        (hook("window = 0"), 5, "from 1s to 24h"),
+        (hook("window = '25h'"), 5, "from 1s to 24h"),
+        (hook("secert = 'hunter2'"), 5, "`secret`"),
+        (alerts("idempotent = false"), 4, "only for webhooks"),
+        (alerts("secret = 'whsec_hunter2A'"), 4, "only for webhooks"),
+        ("[actions.evict]\ntenants = ['a']\nurl = 'http://127.0.0.1/hunter2'".into(), 3, "remove it"),
+        ("[kubernetes]\nnamespaces = { a = ['prod', '*'] }".into(), 2, "[\"*\"]"),
+        ("[kubernetes]\nnamespaces = { a = [] }".into(), 2, "list namespaces"),
+        (hook(&format!("{token}actions = ['case', 'evict']")), 5, "\"evict\", which is not configured"),
+    ] {
+        assert_refused(&redis, &config, line, fix).await;
+    }
+}
+
+#[cfg(feature = "kubernetes")]
+#[tokio::test]
+async fn a_kubernetes_action_needs_namespaces_and_a_sound_kubeconfig() {
+    let redis = Redis::start().await;
+    let lacking = "[kubernetes]\nnamespaces = { a = ['prod'] }\n[actions.evict]\ntenants = ['a', 'b']";
+    assert_refused(&redis, lacking, 3, "namespaces = { b = [").await;
+    assert_refused(&redis, "[actions.label]\ntenants = ['*']", 1, "add namespaces").await;
+
+    let kubeconfig = temp_file("users: [{name: weir, user: {token: hunter2}");
+    let file = temp_file(&super::api_server::config(kubeconfig.path()));
+    let mut process = Process::spawn(serve_command(&redis.url()).arg("--config").arg(file.path()));
+    assert!(!process.exited().await.success());
+    let output = process.stdout() + &process.stderr();
+    assert!(output.contains("kubeconfig is malformed") && !output.contains("hunter2"), "{output}");
+}
+
+#[tokio::test]
+async fn a_tenant_sees_only_its_own_actions() {
+    let weir = Service::with_config(&format!(
+        "{HOOK}url = 'http://127.0.0.1:1'\nwindow = '2m'\nidempotent = 'true'\n\
+         [actions.alertmanager]\ntenants = ['acme']\nurl = 'http://127.0.0.1:1'"
+    ))
+    .await;
+    let case = json!({"type": "case", "idempotent": true, "window": 120});
+    let alertmanager = json!({"type": "alertmanager", "idempotent": true, "window": 300});
+    let listed = weir.tenant("acme").call("actions/list", json!({})).await;
+    assert_has(&listed, json!({"actions": [alertmanager, case]}));
+    assert_has(&weir.call("actions/list", json!({})).await, json!({"actions": [case]}));
+}
