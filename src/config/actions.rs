@@ -117,7 +117,6 @@ impl<'de> Deserialize<'de> for SigningKey {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
 pub struct Kubernetes {
     pub kubeconfig: Option<PathBuf>,
     pub namespaces: BTreeMap<Tenant, Namespaces>,
