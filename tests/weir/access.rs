@@ -5,12 +5,6 @@ use sha2::{Digest, Sha256};
 use crate::support::input::*;
 use crate::support::*;
 
-/// The config block for a token whose secret is `<name>-secret`.
-fn token(name: &str, role: &str, tenants: &[&str]) -> String {
-    let sha256 = hex::encode(Sha256::digest(format!("{name}-secret")));
-    format!("[[tokens]]\nname = {name:?}\nsha256 = {sha256:?}\nrole = {role:?}\ntenants = {tenants:?}\n")
-}
-
 #[tokio::test]
 async fn each_role_may_do_what_the_one_below_may_and_more() {
     let config = token("viewer", "viewer", &["acme"])

@@ -1,8 +1,11 @@
 //! Black-box tests: the real `weir` binary, over HTTP, on a real Redis.
 
 mod access;
+mod actions;
 mod dedup;
 mod deploy;
+mod dispatch;
+mod execution;
 mod held;
 mod input;
 mod keys;

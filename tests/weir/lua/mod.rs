@@ -1,7 +1,10 @@
 //! The scripts that the binary embeds, run on a real Redis with only their clock replaced.
 
+mod caps;
+mod ledger;
 mod properties;
 mod replay;
+mod throttle;
 mod timeline;
 
 use redis::{Commands, Connection};
@@ -23,6 +26,20 @@ const LIMITER: &str = "weir:{t}:ratelimit:cid:k";
 const RECORDS: &str = "records";
 const RECORDS_BY_EXPIRY: &str = "records-by-expiry";
 const SHARED_KEYS: [&str; 5] = ["quota", "by-expiry", "by-name", RECORDS, RECORDS_BY_EXPIRY];
+
+fn start_redis() -> (RedisServer, Connection) {
+    let server = tokio::runtime::Runtime::new().unwrap().block_on(RedisServer::start(&[]));
+    let connection = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
+    (server, connection)
+}
+
+/// Loads a bundled script that takes its time from two more arguments, and returns its SHA-1.
+fn load(redis: &mut Connection, script: &str) -> String {
+    const CLOCK: &str = r#"redis.call("TIME")"#;
+    let source = std::fs::read_to_string(format!("{}/lua/{script}.lua", env!("OUT_DIR"))).unwrap();
+    assert_eq!(source.matches(r#""TIME""#).count(), source.matches(CLOCK).count(), "an unreplaced clock");
+    redis::cmd("SCRIPT").arg("LOAD").arg(source.replace(CLOCK, "{ ARGV[2], ARGV[3] }")).query(redis).unwrap()
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Rate {
@@ -75,13 +92,8 @@ struct Limiter {
 
 impl Limiter {
     fn start() -> Self {
-        const CLOCK: &str = r#"redis.call("TIME")"#;
-        let source = include_str!(concat!(env!("OUT_DIR"), "/lua/ratelimit/acquire.lua"));
-        assert_eq!(source.matches(CLOCK).count(), 1, "the script reads the clock once");
-        let script = source.replace(CLOCK, "{ ARGV[2], ARGV[3] }");
-        let server = tokio::runtime::Runtime::new().unwrap().block_on(RedisServer::start(&[]));
-        let mut redis = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
-        let sha = redis::cmd("SCRIPT").arg("LOAD").arg(script).query(&mut redis).unwrap();
+        let (server, mut redis) = start_redis();
+        let sha = load(&mut redis, "ratelimit/acquire");
         Self { redis, sha, _server: server }
     }
 

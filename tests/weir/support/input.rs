@@ -1,6 +1,7 @@
 //! The inputs that most tests send, in the `cid` scope. Vary one with [`super::with`].
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 pub fn key(key: &str) -> Value {
     json!({"scope": "cid", "key": key})
@@ -31,4 +32,10 @@ pub fn entry_key(key: &str) -> String {
 
 pub fn limiter_key(key: &str) -> String {
     format!("weir:{{default}}:ratelimit:cid:{key}")
+}
+
+/// The config block for a token whose secret is `<name>-secret`.
+pub fn token(name: &str, role: &str, tenants: &[&str]) -> String {
+    let sha256 = hex::encode(Sha256::digest(format!("{name}-secret")));
+    format!("[[tokens]]\nname = {name:?}\nsha256 = {sha256:?}\nrole = {role:?}\ntenants = {tenants:?}\n")
 }

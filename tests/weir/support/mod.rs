@@ -8,6 +8,7 @@
 
 mod check;
 mod client;
+mod executions;
 mod hook;
 pub mod input;
 mod process;
