@@ -14,5 +14,6 @@ mod ratelimit;
 mod routes;
 mod service;
 mod store;
+mod workflow;
 
 pub use cli::main;

@@ -1,6 +1,6 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
-use crate::{dedup, dispatch, execution, quota, ratelimit, service::Route};
+use crate::{dedup, dispatch, execution, quota, ratelimit, service::Route, workflow};
 
 pub static ROUTES: &[Route] = &[
     Route::of::<dedup::Claim>(),
@@ -27,4 +27,5 @@ pub static ROUTES: &[Route] = &[
     Route::of::<dispatch::Dispatch>(),
     Route::of::<dispatch::ListActions>(),
     Route::of::<execution::ListAudit>(),
+    Route::of::<workflow::Validate>(),
 ];

@@ -1,5 +1,6 @@
 //! The `weir` command.
 
+mod lint;
 mod serve;
 mod token;
 
@@ -24,6 +25,8 @@ enum Command {
     Serve(serve::Serve),
     /// Print a new token, and its block for the config file
     Token(token::NewToken),
+    /// Check Falcon Fusion workflows; exits 0 if valid, 1 if not, 2 if unreadable
+    Lint(lint::Lint),
 }
 
 /// Runs the `weir` command with this process's arguments.
@@ -31,6 +34,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(serve) => serve.run(),
         Command::Token(token) => token.run(),
+        Command::Lint(lint) => Ok(lint.run()),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("weir: {error:#}");

@@ -4,11 +4,14 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use sha1::{Digest, Sha1};
 
 use super::{
-    Declared, DefinitionId, Error, Field, FieldDoc, Fields, Json, Member, Result, input, text::name,
+    Declared, DefinitionId, Error, Field, FieldDoc, Fields, Json, Member, Object, Result,
+    expression::{self, Data, has_expression},
+    input,
+    text::name,
 };
 
 name!(Key, most = 150, punctuation = "_-");
@@ -128,20 +131,39 @@ impl Field for Hashed {
 }
 
 /// A key as the caller wrote it.
-pub struct Written(Key);
+pub enum Written {
+    Literal(Key),
+    Template(String),
+}
 
 impl Field for Written {
     fn expected() -> String {
-        format!("{}, or any text as `key_from`", Key::expected())
+        format!("{}, or text with `${{...}}` expressions that gives such a key", Key::expected())
     }
 
     fn schema() -> Value {
-        Key::schema()
+        json!({"type": "string", "minLength": 1, "examples": ["alert-42"]})
     }
 
     fn parse(value: &Json) -> Result<Self, String> {
-        Key::parse(value).map(Self)
+        let text = value.string()?;
+        Key::new(text).map(Self::Literal).or_else(|complaint| {
+            if has_expression(text) { Ok(Self::Template(text.to_owned())) } else { Err(complaint) }
+        })
     }
+}
+
+fn evaluate(template: &str, data: Option<&RawValue>) -> Result<Key> {
+    let data = data.map(Data::read).transpose();
+    let mut data = data
+        .map_err(|complaint| Error::invalid("data", format!("{complaint}. Send only what the key needs.")))?
+        .unwrap_or_default();
+    let key =
+        expression::evaluate(template, &mut data).map_err(|complaint| Error::invalid("key", complaint))?;
+    Key::new(&key).map_err(|complaint| {
+        let fix = format!("Make it give {}, as `cs.hash.sha1` does.", Key::expected());
+        Error::invalid("key", format!("{complaint} once it is evaluated. {fix}"))
+    })
 }
 
 input! {
@@ -150,6 +172,8 @@ input! {
         key: Option<Written>,
         /// What to hash into the key, with SHA-1.
         key_from: Option<Hashed>,
+        /// What the expressions in `key` read.
+        data: Option<Object>,
     }
 }
 
@@ -162,9 +186,12 @@ pub struct Target {
 
 impl Member for Target {
     fn take(fields: &mut Fields, _: &Declared) -> Result<Self> {
-        let KeyFields { key, key_from } = fields.group()?;
+        let KeyFields { key, key_from, data } = fields.group()?;
         let key = match (key, key_from) {
-            (Some(Written(key)), None) | (None, Some(Hashed(key))) => key,
+            (Some(Written::Literal(key)), None) | (None, Some(Hashed(key))) => key,
+            (Some(Written::Template(template)), None) => {
+                evaluate(&template, data.as_ref().map(|data| &*data.0))?
+            }
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("key", "and `key_from` are both given. Send only one."));
             }
