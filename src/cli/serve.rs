@@ -47,8 +47,14 @@ pub struct Serve {
 }
 
 impl Serve {
-    #[tokio::main]
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        // The CEL evaluator's frames are large, and a stack takes memory only as it is used.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(32 << 20).build()?;
+        runtime.block_on(self.start())
+    }
+
+    async fn start(self) -> anyhow::Result<ExitCode> {
         start_logging();
         let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
         let access = Access::new(&config, admin_token()?.as_deref(), self.open);
