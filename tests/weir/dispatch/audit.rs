@@ -39,7 +39,8 @@ async fn every_result_is_printed_counted_and_listed() {
         let label = action.replace("missing", "*");
         let series = format!(r#"portal_actions_total{{action="{label}",result="{result}"}}"#);
         assert_eq!(weir.metric(&series).await, 1.0, "{series}");
-        assert_eq!(weir.all_pages("audit/list", "events", json!({"result": result})).await, [line.clone()]);
+        let listed = weir.all_pages("audit/list", "events", json!({"result": result})).await;
+        assert_eq!(json!(listed), json!([line]));
     }
     assert_eq!(weir.metric("portal_actions_total").await, 6.0);
     let ids =
