@@ -19,6 +19,7 @@ from pathlib import Path
 from stack import Stack, running
 
 DETECTIONS = Path(__file__).with_name("phishing.jsonl")
+CAMPAIGN = "${cs.hash.sha1(data['Detection.sender'] + ' ' + data['Detection.url'])}"
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,14 @@ def triage(weir: Stack, detection: dict[str, str]) -> Outcome:
     """One execution of the workflow."""
     run = detection["id"]
     call = partial(weir.call, definition_id="phishing", execution_id=run)
-    campaign = [detection["sender"], detection["url"]]
 
-    claim = call("dedup/claim", key_from=campaign, period="1h", label=detection["subject"])
+    claim = call("dedup/claim", key=CAMPAIGN, data={"Detection": detection}, period="1h", label=detection["subject"])
     if not claim["duplicate"]:
         case = open_case()
         report(detection, f"opened {case}")
-        call("dedup/set-metadata", key_from=campaign, metadata=case, if_owner=run)
+        call("dedup/set-metadata", key=claim["key"], metadata=case, if_owner=run)
     else:
-        wait = call("dedup/wait", key_from=campaign, timeout="1m")
+        wait = call("dedup/wait", key=claim["key"], timeout="1m")
         if wait["reason"] != "metadata":
             sys.exit(f"{run} got no case id: {wait['reason']}")
         # The case system's limit binds every workflow of the tenant, hence the cid scope.

@@ -1,0 +1,128 @@
+//! Keys with `${...}` expressions.
+
+use crate::support::input::*;
+use crate::support::*;
+
+async fn refusal(weir: &Client, template: &str, data: &Value) -> String {
+    let reply = weir.try_call("dedup/claim", with(&claim(template, 60), json!({"data": data}))).await;
+    assert_eq!(reply.status, 400, "{template}: {}", reply.body);
+    let problem = reply.problem(400, "invalid_input");
+    assert_eq!(problem["field"], "key");
+    text(&problem["detail"]).to_owned()
+}
+
+#[tokio::test]
+async fn an_expression_gives_the_key() {
+    let weir = Service::start().await;
+    let hashed = "${cs.hash.sha1(data['Mail.Kind'] +\ndata['Mail.To'].join(\",\") +\r\ndata['Mail.Cc'].join(\",\"))}\n";
+    // printf %s 'phisha,bé' | sha1sum
+    let sum = "62e229e702c195337499dcfdc05193988dd3d2c6";
+    for (template, data, expected) in [
+        (hashed, r#"{"Mail": {"Kind": "phish", "To": ["a", "b"], "Cc": ["é"]}}"#, sum),
+        (hashed, r#"{"Mail.Kind": "phish", "Mail.To": ["a", "b"], "Mail.Cc": ["é"]}"#, sum),
+        ("${data['a.b.c']}", r#"{"a.b": {"c": "mixed"}}"#, "mixed"),
+        ("${data['a.b']}", r#"{"a.b": "flat", "a": {"b": "nested"}}"#, "flat"),
+        ("x-${data.a.b}_${data.c}", r#"{"a": {"b": 7}, "c": true, "unused": null}"#, "x-7_true"),
+        ("${data.id}", r#"{"id": 9007199254740993}"#, "9007199254740993"),
+        ("${string(data.id)}", r#"{"id": 123456789012345678901234567891}"#, "123456789012345678901234567891"),
+        ("${{'}': 'brace'}['}']}", "{}", "brace"),
+        ("${data.l.map(x, x + x).join('-')}", r#"{"l": ["a", "b"]}"#, "aa-bb"),
+    ] {
+        // Written out, so that long numbers arrive as they stand here.
+        let body = format!(r#"{{"scope": "cid", "period": 60, "key": {}, "data": {data}}}"#, json!(template));
+        assert_has(&Reply::to(weir.post("dedup/claim").body(body)).await.json(), json!({"key": expected}));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_names_its_cause_and_stores_nothing() {
+    let weir = Service::start().await;
+    let data = json!({"unset": null, "holed": ["a", null], "mail": "a@b", "long": "k".repeat(151), "a": {}});
+    for (template, cause) in [
+        ("${data['a.absent']}", "`a.absent`"),
+        ("${data.unset}", "`unset`"),
+        ("${data.holed.join(',')}", "`holed`"),
+        ("${data.mail}", "once it is evaluated"),
+        ("${data.long}", "once it is evaluated"),
+        ("${''}", "once it is evaluated"),
+        ("${data.a}", "text or a whole number"),
+        ("${1 +}", "not valid CEL"),
+        ("${1 / 0}", "fails"),
+        ("${data.mail", "never closed"),
+        (&"${1}".repeat(9), "over 8"),
+    ] {
+        let detail = refusal(&weir, template, &data).await;
+        assert!(detail.contains(cause), "{template}: {detail}");
+    }
+    assert_has(&weir.call("dedup/list", json!({"scope": "cid"})).await, json!({"entries": []}));
+}
+
+#[tokio::test]
+async fn every_route_that_takes_a_key_evaluates_it() {
+    let weir = Service::start().await;
+    let template = "k-${data.n}";
+    for (operation, input) in [
+        ("dedup/claim", claim(template, 60)),
+        ("dedup/set-metadata", metadata(template, "m")),
+        ("dedup/wait", key(template)),
+        ("dedup/view", key(template)),
+        ("dedup/delete", key(template)),
+        ("ratelimit/acquire", rate(template, "smooth", 1, "1m")),
+        ("ratelimit/view", key(template)),
+        ("ratelimit/delete", key(template)),
+    ] {
+        assert_has(
+            &weir.call(operation, with(&input, json!({"data": {"n": 7}}))).await,
+            json!({"key": "k-7"}),
+        );
+    }
+}
+
+#[tokio::test]
+async fn slow_huge_and_deep_expressions_are_refused_and_the_replica_lives() {
+    let weir = Service::start().await;
+    let data = json!({"l": vec![1; 2000], "s": "a".repeat(50_000)});
+    let mut expressions = Vec::from(
+        [
+            "data.l.map(a, data.l.map(b, data.l.map(c, 1))).size()",
+            "data.l.all(a, data.l.all(b, data.l.all(c, true)))",
+            "data.s.replace('a', data.s).size()",
+            "data.s.split('').join(data.s).size()",
+            "data.s.matches('((a{100}){100}){100}')",
+            "'%.999999999f'.format([1.0]).size()",
+        ]
+        .map(String::from),
+    );
+    expressions.push(format!("['ab']{}.size()", ".map(x, x + x)".repeat(40)));
+    expressions.push(format!("'{}'.size()", "a".repeat(4096)));
+    for (before, core, after) in [
+        ("", "1", "+1"),
+        ("", "1", "<1"),
+        ("", "x", "||x"),
+        ("!", "x", ""),
+        ("-", "x", ""),
+        ("!-", "x", ""),
+        ("", "data", ".a"),
+        ("", "data", ".?a"),
+        ("", "data", "[0]"),
+        ("", "data", "['a']"),
+        ("", "x", ".f()"),
+        ("", "x", ".map(x,x)"),
+        ("x?1:", "1", ""),
+        ("(", "x", ")"),
+        ("[", "1", "]"),
+        ("{1:", "1", "}"),
+        ("f(", "1", ")"),
+        ("(", "", ""),
+    ] {
+        let most = (4096 - core.len()) / (before.len() + after.len());
+        expressions.extend(
+            [22, 98, most].map(|n| format!("{}{core}{}+x", before.repeat(n - 2), after.repeat(n - 2))),
+        );
+    }
+    for expression in expressions {
+        println!("{expression:.60} ({} characters)", expression.len());
+        refusal(&weir, &format!("${{{expression}}}"), &data).await;
+    }
+    assert_has(&weir.call("dedup/claim", claim("${'alive'}", 60)).await, json!({"key": "alive"}));
+}
