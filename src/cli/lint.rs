@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{IsTerminal, Read},
+    io::{IsTerminal, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -13,6 +13,13 @@ use serde_json::json;
 
 use super::EXIT_USAGE;
 use crate::workflow::{self, Finding, MOST_BYTES, Report, Severity, Unreadable};
+
+/// `println!`, except that the exit code still stands when a reader such as `head` leaves early.
+macro_rules! say {
+    ($($line:tt)*) => {{
+        _ = writeln!(std::io::stdout(), $($line)*);
+    }};
+}
 
 #[derive(Args)]
 pub struct Lint {
@@ -60,7 +67,7 @@ impl Lint {
                 if self.files.len() > 1 {
                     json["file"] = file.into();
                 }
-                println!("{json}");
+                say!("{json}");
             }
             Format::Github => {
                 for Finding { severity, line, code, node, message, .. } in &report.findings {
@@ -69,12 +76,12 @@ impl Lint {
             }
             Format::Text => {
                 let lines: Vec<_> = text.lines().collect();
-                report.findings.iter().for_each(|finding| println!("{}\n", render(finding, file, &lines)));
+                report.findings.iter().for_each(|finding| say!("{}\n", render(finding, file, &lines)));
                 let count =
                     |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
                 match (count(Severity::Error), count(Severity::Warning)) {
-                    (0, 0) => println!("{file}: no findings"),
-                    (errors, warnings) => println!("{file}: {errors} error(s), {warnings} warning(s)"),
+                    (0, 0) => say!("{file}: no findings"),
+                    (errors, warnings) => say!("{file}: {errors} error(s), {warnings} warning(s)"),
                 }
             }
         }
@@ -111,7 +118,7 @@ fn render(finding: &Finding, file: &str, lines: &[&str]) -> String {
 fn annotate(severity: Severity, file: &str, line: u64, title: &str, message: &str) {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    println!(
+    say!(
         "::{} file={},line={line},title={}::{}",
         severity.as_str(),
         property(file),

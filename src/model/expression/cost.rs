@@ -26,6 +26,8 @@ struct Size {
     items: f64,
     /// The weight of its heaviest item.
     heaviest: f64,
+    /// Bit `n` is set if there may be a map `n` levels down.
+    maps: u128,
 }
 
 impl Size {
@@ -38,19 +40,26 @@ impl Size {
         for item in items {
             count += 1.0;
             whole.weight += item.weight;
+            whole.maps |= item.maps << 1;
             whole.heaviest = whole.heaviest.max(item.weight);
             whole.items = whole.items.max(item.items).max(count);
         }
         whole
     }
 
+    fn map(members: impl IntoIterator<Item = Self>) -> Self {
+        let whole = Self::collection(members);
+        Self { maps: whole.maps | 1, ..whole }
+    }
+
     fn plus(self, other: Self) -> Self {
         let (weight, items) = (self.weight + other.weight, self.items + other.items);
-        Self { weight, items, heaviest: self.heaviest.max(other.heaviest) }
+        Self { weight, items, heaviest: self.heaviest.max(other.heaviest), maps: self.maps | other.maps }
     }
 
     fn item(self) -> Self {
-        Self { weight: self.heaviest.max(UNIT), ..self }
+        let weight = self.heaviest.max(UNIT);
+        Self { weight, items: self.items.min(weight / UNIT), maps: self.maps >> 1, ..self }
     }
 }
 
@@ -113,7 +122,7 @@ impl<'a> Estimate<'a> {
             (_, Expr::Select(select)) => self.size(&select.operand)?.item(),
             (_, Expr::List(list)) => Size::collection(self.sizes(&list.elements)?),
             (_, Expr::Map(map)) => {
-                Size::collection(self.sizes(map.entries.iter().flat_map(|entry| match &entry.expr {
+                Size::map(self.sizes(map.entries.iter().flat_map(|entry| match &entry.expr {
                     EntryExpr::MapEntry(entry) => [&entry.key, &entry.value],
                     EntryExpr::StructField(field) => [&field.value, &field.value],
                 }))?)
@@ -145,7 +154,8 @@ impl<'a> Estimate<'a> {
             }
             Expr::Select(select) => (&*select.operand, select.field.as_str()),
             Expr::Call(call)
-                if [operators::INDEX, operators::OPT_INDEX].contains(&call.func_name.as_str()) =>
+                if [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT]
+                    .contains(&call.func_name.as_str()) =>
             {
                 (call.args.first()?, literal_text(call.args.get(1)?)?)
             }
@@ -178,9 +188,12 @@ impl<'a> Estimate<'a> {
             operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT => first.item(),
             "join" => Size::scalar(first.weight + first.items * second.weight),
             "replace" => Size::scalar(first.weight * (third.weight - UNIT + 1.0).max(1.0)),
-            "split" => {
-                Size { weight: first.weight * (UNIT + 1.0), items: first.weight, heaviest: first.weight }
-            }
+            "split" => Size {
+                weight: first.weight * (UNIT + 1.0),
+                items: first.weight,
+                heaviest: first.weight,
+                maps: 0,
+            },
             "quote" => Size::scalar(first.weight * 4.0),
             "indexOf" | "lastIndexOf" => {
                 self.spend(first.weight * (second.weight - UNIT).max(1.0))?;
@@ -213,6 +226,10 @@ impl<'a> Estimate<'a> {
     /// `map`, `filter`, `all` and their like. Only macros make these, and each step only adds to the result.
     fn comprehension(&mut self, macro_call: &'a ComprehensionExpr) -> Result<Size, String> {
         let range = self.size(&macro_call.iter_range)?;
+        // A map's order changes from call to call, and so would the key.
+        if range.maps & 1 == 1 && matches!(macro_call.accu_init.expr, Expr::List(_)) {
+            return Err("calls `map` or `filter` on an object, which has no order. Send a list.".into());
+        }
         let start = self.size(&macro_call.accu_init)?;
         let (outer_variables, outer_repeats) = (self.variables.len(), self.repeats);
         self.variables.push((&macro_call.iter_var, range.item()));
@@ -239,7 +256,7 @@ fn measure(value: &Value) -> Option<Size> {
         Value::List(items) => Size::collection(items.iter().map(measure).collect::<Option<Vec<_>>>()?),
         Value::Map(members) => {
             let member = |(name, value)| Some(measure(&Value::from(name))?.plus(measure(value)?));
-            Size::collection(members.map.iter().map(member).collect::<Option<Vec<_>>>()?)
+            Size::map(members.map.iter().map(member).collect::<Option<Vec<_>>>()?)
         }
         _ => Size::scalar(0.0),
     })

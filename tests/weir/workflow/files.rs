@@ -96,3 +96,11 @@ fn github_gets_one_annotation_for_each_finding() {
     let odd_name = lint("github", &FAULTY.replace("MarkSeen", r#""a\n::notice::b""#)).stdout;
     assert!(odd_name.lines().count() == 8 && odd_name.contains("a%0A%3A%3Anotice"), "{odd_name}");
 }
+
+#[test]
+fn a_reader_that_leaves_early_does_not_change_the_exit_code() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = weir_command(&["lint", "examples/faulty.yaml"]).stdout(writer).status().unwrap();
+    assert_eq!(status.code(), Some(1));
+}
