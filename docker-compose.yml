@@ -12,6 +12,8 @@ x-replica: &replica
     redis:
       condition: service_healthy
   restart: unless-stopped
+  # A replica lets its running actions finish, which can take `action_timeout`.
+  stop_grace_period: 40s
 
 services:
   redis:

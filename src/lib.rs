@@ -2,7 +2,9 @@
 //!
 //! Programs use it over HTTP or through the `weir` command. The library offers only that command.
 
+mod batch;
 mod cli;
+mod concurrency;
 mod config;
 mod dedup;
 mod dispatch;

@@ -1,6 +1,6 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
-use crate::{dedup, dispatch, execution, quota, ratelimit, service::Route, workflow};
+use crate::{batch, concurrency, dedup, dispatch, execution, quota, ratelimit, service::Route, workflow};
 
 pub static ROUTES: &[Route] = &[
     Route::of::<dedup::Claim>(),
@@ -9,10 +9,21 @@ pub static ROUTES: &[Route] = &[
     Route::of::<dedup::SetMetadata>(),
     Route::of::<dedup::Wait>(),
     Route::of::<dedup::List>(),
+    Route::of::<dedup::Confirm>(),
+    Route::of::<dedup::Renew>(),
     Route::of::<ratelimit::Acquire>(),
     Route::of::<ratelimit::View>(),
     Route::of::<ratelimit::Delete>(),
     Route::of::<ratelimit::List>(),
+    Route::of::<ratelimit::AcquireAll>(),
+    Route::of::<ratelimit::Pause>(),
+    Route::of::<ratelimit::Cancel>(),
+    Route::of::<concurrency::Acquire>(),
+    Route::of::<concurrency::Renew>(),
+    Route::of::<concurrency::Release>(),
+    Route::of::<concurrency::View>(),
+    Route::of::<concurrency::List>(),
+    Route::of::<batch::Batch>(),
     Route::of::<quota::View>(),
     Route::of::<quota::Set>(),
     Route::of::<quota::ListDefinitions>(),

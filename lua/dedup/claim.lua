@@ -3,7 +3,7 @@
 --
 -- Shared keys  the tenant's dedup keys
 -- Call keys    the entry
--- Arguments    execution_id, period_ms (0 for never), quota, label?, request?
+-- Arguments    execution_id, period_ms (0 for never), quota, lease_ms?, label?, request?
 -- Result       duplicate, replayed, entry, now
 local calls = require("lib.calls")
 local clock = require("lib.clock")
@@ -17,11 +17,11 @@ local index = Index.new("dedup", KEYS[1], KEYS[2], KEYS[3])
 ---@param key string
 ---@return Entry
 local function create(call, key)
-  local member = Index.member(key)
-  index:need_room(member, call.quota)
+  index:need_room(call.quota, Index.member(key))
 
   local fields = { "execution_id", call.execution_id, "claimed_at_us", digits(clock.now), "duplicates", "0" }
-  for _, optional in ipairs({ "label", "request" }) do
+  call.leased_period_ms = call.lease_ms and digits(call.period_ms)
+  for _, optional in ipairs({ "label", "request", "leased_period_ms" }) do
     if call[optional] then
       fields[#fields + 1] = optional
       fields[#fields + 1] = call[optional]
@@ -31,17 +31,16 @@ local function create(call, key)
   redis.call("DEL", key)
   redis.call("HSET", key, unpack(fields))
 
-  local expires_ms = call.period_ms > 0 and clock.now_ms + call.period_ms or nil
-  if expires_ms then
-    redis.call("PEXPIREAT", key, digits(expires_ms))
-  end
-  index:put(member, expires_ms)
+  local lasts_ms = call.lease_ms or call.period_ms
+  local expires_ms = lasts_ms > 0 and clock.now_ms + lasts_ms or nil
+  entry.expire(key, expires_ms, index)
   return {
     execution_id = call.execution_id,
     claimed_at = clock.now,
     expires_ms = expires_ms,
     duplicates = 0,
     label = call.label,
+    period_ms = call.lease_ms and call.period_ms,
   }
 end
 

@@ -1,4 +1,7 @@
 -- A Deduplicate entry, as scripts read it and reply with it.
+local digits = require("lib.digits")
+local Index = require("lib.index")
+
 local entry = {}
 
 ---@class Entry
@@ -9,13 +12,14 @@ local entry = {}
 ---@field label string|nil
 ---@field metadata string|nil
 ---@field request string|nil     the ids of the call that claimed it, if it had a `request_id`
+---@field period_ms number|nil   while it is leased, the period that confirming gives it
 
 --- A hash without an owner, such as an HSET typed after the entry expired, is no entry.
 ---@param key string
 ---@return Entry|nil
 function entry.read(key)
   local stored = redis.call(
-    "HMGET", key, "execution_id", "claimed_at_us", "duplicates", "label", "metadata", "request")
+    "HMGET", key, "execution_id", "claimed_at_us", "duplicates", "label", "metadata", "request", "leased_period_ms")
   if not stored[1] then
     return nil
   end
@@ -28,6 +32,7 @@ function entry.read(key)
     label = stored[4] or nil,
     metadata = stored[5] or nil,
     request = stored[6] or nil,
+    period_ms = tonumber(stored[7]),
   }
 end
 
@@ -38,6 +43,16 @@ end
 function entry.owned(key, if_owner)
   local found = entry.read(key)
   return found and (not if_owner or if_owner == found.execution_id) and found or nil
+end
+
+---@param key string
+---@param expires_ms number|nil  nil for an entry that has no TTL
+---@param index Index
+function entry.expire(key, expires_ms, index)
+  if expires_ms then
+    redis.call("PEXPIREAT", key, digits(expires_ms))
+  end
+  index:put(Index.member(key), expires_ms)
 end
 
 return entry

@@ -40,22 +40,41 @@ function gcra.refilled_at(bucket)
   return when_holding(bucket, depth(bucket))
 end
 
---- The earliest time, from `now` on, at which a call may pass.
+--- The latest slot that is promised. If none is, a time in the past.
+---@param bucket Bucket
+---@return number
+function gcra.last_promised(bucket)
+  return when_holding(bucket, 0)
+end
+
+--- The earliest time, from `now` on, at which a call may pass. A smooth bucket holds only one slot,
+--- so a costly call passes on that one, and those after it pay.
 ---@param bucket Bucket
 ---@param now number
+---@param cost integer
 ---@return number
-function gcra.next_slot(bucket, now)
-  return math.max(now, when_holding(bucket, 1))
+function gcra.next_slot(bucket, now, cost)
+  return math.max(now, when_holding(bucket, math.min(cost, depth(bucket))))
 end
 
 --- Takes the slot that `next_slot` offered.
 ---@param bucket Bucket
 ---@param now number
-function gcra.take(bucket, now)
+---@param cost integer
+function gcra.take(bucket, now, cost)
   if now >= gcra.refilled_at(bucket) then
     bucket.since, bucket.spent = now, 0
   end
-  bucket.spent = bucket.spent + 1
+  bucket.spent = bucket.spent + cost
+end
+
+--- Leaves at most one slot in hand.
+---@param bucket Bucket
+---@param now number
+function gcra.drain(bucket, now)
+  if in_hand(bucket, now) > 1 then
+    bucket.since, bucket.spent = now, depth(bucket) - 1
+  end
 end
 
 --- How many calls would pass at once.
@@ -71,7 +90,7 @@ end
 ---@param rate {limit: integer, every: number, tolerance: string}
 ---@param now number
 function gcra.change(bucket, rate, now)
-  local slots, last_promised = in_hand(bucket, now), when_holding(bucket, 0)
+  local slots, last_promised = in_hand(bucket, now), gcra.last_promised(bucket)
   bucket.limit, bucket.every, bucket.tolerance = rate.limit, rate.every, rate.tolerance
   if slots < 0 then
     bucket.since, bucket.spent = last_promised, depth(bucket)

@@ -104,23 +104,27 @@ function Index:touch()
   end
 end
 
---- Refuses the call unless the quota has room for `member`.
----@param member string
+--- Refuses the call unless the quota has room for all of the members.
 ---@param default_limit integer
-function Index:need_room(member, default_limit)
-  local limit = self:limit(default_limit)
+---@param ... string  members
+function Index:need_room(default_limit, ...)
+  local limit, new = self:limit(default_limit), select("#", ...)
   -- An upper bound saves counting for every call; only a call near the limit needs the true figure.
-  if not self.at_most or self.at_most >= limit then
+  if not self.at_most or self.at_most + new > limit then
     self.at_most = self:used()
   end
-  -- A key that was removed with DEL still has its place.
-  local full = self.at_most >= limit
-  if full and (tonumber(redis.call("ZSCORE", self.by_expiry, member)) or 0) < clock.now_ms then
-    calls.refuse("quota_exceeded", string.format(
-      "The tenant has used %d of its %s quota of %d. Delete some, let them expire, or have an admin raise it "
-        .. "with quota/set.", self.at_most, self.family, limit))
+  if self.at_most + new > limit then
+    -- A waiter, or a key that was removed with DEL, has its place already.
+    for _, expires_ms in ipairs(redis.call("ZMSCORE", self.by_expiry, ...)) do
+      new = new - ((tonumber(expires_ms) or 0) >= clock.now_ms and 1 or 0)
+    end
+    if new > 0 and self.at_most + new > limit then
+      calls.refuse("quota_exceeded", string.format(
+        "The tenant has used %d of its %s quota of %d. Delete some, let them expire, or have an admin raise it "
+          .. "with quota/set.", self.at_most, self.family, limit))
+    end
   end
-  self.at_most = self.at_most + 1
+  self.at_most = self.at_most + new
 end
 
 --- Adds a member, or moves its expiry.

@@ -4,7 +4,7 @@
 local clock = require("lib.clock")
 local digits = require("lib.digits")
 
-local MINUTE, HOUR = 60e6, 3600e6
+local SECOND, MINUTE, HOUR = 1e6, 60e6, 3600e6
 
 local marks = { MOST = 1000000 }
 
@@ -31,7 +31,8 @@ end
 ---@param key string
 ---@param ends number  microseconds
 function marks.count(key, ends)
-  local step = ends - clock.now > HOUR and HOUR or MINUTE
+  local left = ends - clock.now
+  local step = left > HOUR and HOUR or left > MINUTE and MINUTE or 5 * SECOND
   local until_ms = math.ceil(ends / step) * step / 1000
   live = live + 1
   local first = redis.call("HINCRBY", key, digits(until_ms), 1) == 1

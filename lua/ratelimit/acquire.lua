@@ -2,42 +2,68 @@
 -- Takes a limiter's next slot, now or in the future, unless it is further off than the caller will wait.
 --
 -- Shared keys  the tenant's ratelimit keys
--- Call keys    the limiter
--- Arguments    limit, every, tolerance, max_wait, quota, record?
--- Result       slot, now, remaining, shed?, replayed?, reserved_at?
+-- Call keys    the limiter; if it is strict, its window and the tenant's window marks
+-- Arguments    limit, every, tolerance, max_wait, quota, cost?, record?
+-- Result       slot, now, remaining, shed?, replayed?; for a reservation also reserved_at, shift, deadline
 local calls = require("lib.calls")
 local clock = require("lib.clock")
-local gcra = require("lib.gcra")
 local Index = require("lib.index")
 local limiter = require("lib.limiter")
 local Replay = require("lib.replay")
+local reservation = require("lib.reservation")
 
 local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
 local replay = Replay.new(KEYS[4], KEYS[5])
 local now = clock.now
 
-return calls.each(function(call, key)
-  local first = replay:recall(call.record)
-  if first then
-    first.now, first.replayed = now, true
-    return first
+---@param first Reservation
+---@param call table
+---@param key string
+---@return table
+local function resume(first, call, key)
+  local answer = first
+  if first.shift then
+    reservation.catch_up(first, limiter.read(key))
+    answer = reservation.answer(first, replay, call.record)
+  end
+  answer.now, answer.replayed = now, true
+  return answer
+end
+
+return calls.each(function(call, key, window_key, marks_key)
+  local first = call.record and replay:recall(call.record)
+  if first and not first.cancelled then
+    return resume(first, call, key)
   end
 
-  local state = limiter.at_rate(key, call, now)
+  local state, cost = limiter.at_rate(call, key, window_key), call.cost or 1
   if not state.expires_ms then
-    index:need_room(Index.member(key), call.quota)
+    index:need_room(call.quota, Index.member(key))
   end
-  local slot = gcra.next_slot(state, now)
+  local slot = limiter.next_slot(state, cost)
   if slot - now > call.max_wait then
-    if state.changed then
-      limiter.write(state, math.max(state.since, now), index)
+    if state.revised then
+      limiter.write(state, index)
     end
-    return { shed = true, slot = slot, now = now, remaining = 0 }
+    return { shed = true, slot = slot, now = now, remaining = limiter.remaining(state) }
   end
 
-  gcra.take(state, now)
-  limiter.write(state, slot, index)
-  local result = { slot = slot, now = now, remaining = gcra.remaining(state, now), reserved_at = now }
-  replay:remember(call.record, result, slot)
-  return result
+  limiter.need_mark(state, marks_key)
+  limiter.take(state, slot, cost, marks_key)
+  limiter.write(state, index)
+  if slot == now then
+    local admitted = { slot = now, now = now, remaining = limiter.remaining(state) }
+    replay:remember(call.record, admitted)
+    return admitted
+  end
+  return reservation.answer({
+    slot = slot,
+    remaining = 0,
+    reserved_at = now,
+    deadline = now + call.max_wait,
+    shift = state.shift,
+    cost = cost,
+    spent = state.spent,
+    revision = state.revision,
+  }, replay, call.record)
 end)

@@ -2,7 +2,7 @@
 -- Deletes a limiter, and gives its quota back. Slots that it has promised stand.
 --
 -- Shared keys  the tenant's ratelimit keys
--- Call keys    the limiter
+-- Call keys    the limiter, its window
 -- Arguments    record?
 -- Result       done, replayed
 local calls = require("lib.calls")
@@ -12,9 +12,9 @@ local Replay = require("lib.replay")
 local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
 local replay = Replay.new(KEYS[4], KEYS[5])
 
-return calls.each(function(call, key)
+return calls.each(function(call, key, window_key)
   return replay:once(call.record, function()
     index:remove(Index.member(key))
-    return { done = redis.call("DEL", key) == 1 }
+    return { done = redis.call("UNLINK", key, window_key) > 0 }
   end)
 end)

@@ -1,20 +1,20 @@
 #!lua flags=no-writes
 -- Reads a limiter, and spends nothing.
 --
--- Call keys  the limiter
--- Result     nil, or limit, every, tolerance, remaining, retry_after
+-- Call keys  the limiter, its window
+-- Result     nil, or limit, every, tolerance, remaining, retry_after, paused_until?
 local calls = require("lib.calls")
 local clock = require("lib.clock")
-local gcra = require("lib.gcra")
 local limiter = require("lib.limiter")
 
-return calls.each(function(_, key)
-  local state = limiter.read(key)
+return calls.each(function(_, key, window_key)
+  local state = limiter.read(key, window_key)
   return state and {
     limit = state.limit,
     every = state.every,
     tolerance = state.tolerance,
-    remaining = gcra.remaining(state, clock.now),
-    retry_after = gcra.next_slot(state, clock.now) - clock.now,
+    remaining = limiter.remaining(state),
+    retry_after = limiter.next_slot(state, 1) - clock.now,
+    paused_until = state.paused_until > clock.now and state.paused_until or nil,
   }
 end)

@@ -23,7 +23,7 @@ input! {
 }
 
 impl Owned {
-    async fn change(&self, call: &Call, script: &'static Script, mut arguments: Value) -> Result<Done> {
+    pub async fn change(&self, call: &Call, script: &'static Script, mut arguments: Value) -> Result<Done> {
         let key = Family::Dedup.key(&call.tenant, &self.target);
         arguments["if_owner"] = json!(self.if_owner);
         arguments["record"] = json!(call.record(&key));
@@ -49,6 +49,7 @@ impl Operation for Delete {
     const NAME: &str = "dedup/delete";
     const ABOUT: &str = "Delete an entry, so that its key can be claimed again";
     const ROLE: Role = Role::Runner;
+    const BATCHES: bool = true;
     type Reply = Deleted;
 
     async fn run(self, call: &Call) -> Result<Deleted> {
@@ -77,6 +78,7 @@ impl Operation for SetMetadata {
     const NAME: &str = "dedup/set-metadata";
     const ABOUT: &str = "Set an entry's metadata, and wake those who wait for it";
     const ROLE: Role = Role::Runner;
+    const BATCHES: bool = true;
     type Reply = Updated;
 
     async fn run(self, call: &Call) -> Result<Updated> {

@@ -4,20 +4,22 @@ use serde::{Deserialize, Serialize};
 use super::entry::{Entry, Stored};
 use crate::{
     config::Role,
-    model::{DAY, Id, Moment, Result, SpanOrZero, Target, Text, input},
+    model::{DAY, Error, Id, Moment, Result, Span, SpanOrZero, Target, Text, input, millis},
     service::{Call, Operation},
     store::{Script, keys::Family, script},
 };
 
 static CLAIM: Script = script!("dedup/claim", Write).sharing(super::shared_keys);
 
-const TEN_YEARS: u64 = 3650 * DAY;
+pub const TEN_YEARS: u64 = 3650 * DAY;
 
 input! {
     pub struct Claim {
         target: Target,
         /// How long later claims are duplicates; 0 is for ever.
         period: SpanOrZero<TEN_YEARS>,
+        /// Lets the claim lapse after this long, unless its owner confirms it or sets its metadata.
+        lease: Option<Span<TEN_YEARS>>,
         /// Tells people what a hashed key is.
         label: Option<Text<250>>,
     }
@@ -41,6 +43,8 @@ struct Arguments {
     period_ms: u64,
     quota: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    lease_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<Text<250>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<String>,
@@ -58,12 +62,20 @@ impl Operation for Claim {
     const NAME: &str = "dedup/claim";
     const ABOUT: &str = "Claim a key; every claim after the first is a duplicate";
     const ROLE: Role = Role::Runner;
+    const BATCHES: bool = true;
     type Reply = Claimed;
 
     async fn run(self, call: &Call) -> Result<Claimed> {
+        if self.lease.is_some_and(|lease| lease.0 > self.period.0 && !self.period.0.is_zero()) {
+            return Err(Error::invalid(
+                "lease",
+                "is longer than `period`. Send a duration from 1s up to `period`.",
+            ));
+        }
         let arguments = Arguments {
             execution_id: call.ids.execution_id.clone().unwrap_or_else(Id::random),
-            period_ms: (self.period.0.as_micros() as u64).div_ceil(1000),
+            period_ms: millis(self.period.0),
+            lease_ms: self.lease.map(|lease| millis(lease.0)),
             quota: call.service.config.quota(Family::Dedup),
             label: self.label,
             request: call.ids.request(),

@@ -15,6 +15,8 @@ pub struct Stored {
     pub execution_id: String,
     pub claimed_at: Moment,
     expires_ms: Option<u64>,
+    /// Set while it is leased.
+    period_ms: Option<u64>,
     duplicates: u64,
     label: Option<String>,
     pub metadata: Option<String>,
@@ -36,6 +38,9 @@ pub struct Entry {
     period_remaining: Option<u64>,
     /// Null for never.
     expires_at: Option<Moment>,
+    /// Present while the claim is leased, when `expires_at` is the end of the lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leased: Option<bool>,
     /// How many claims it has suppressed.
     duplicates: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,12 +64,17 @@ impl Stored {
         self.expires_ms.map(Moment::from_millis)
     }
 
+    pub fn is_leased(&self) -> bool {
+        self.period_ms.is_some()
+    }
+
     pub fn seen_at(self, now: Moment) -> Entry {
         Entry {
             period_remaining: self.expires_ms.map(|at| at.saturating_sub(now.millis()).div_ceil(1000)),
             expires_at: self.expires_at(),
             originating_execution_id: self.execution_id,
             claimed_at: self.claimed_at,
+            leased: self.period_ms.map(|_| true),
             duplicates: self.duplicates,
             label: self.label,
             metadata: self.metadata,

@@ -3,12 +3,14 @@
 mod change;
 mod claim;
 mod entry;
+mod lease;
 mod view;
 mod wait;
 mod watchers;
 
 pub use change::{Delete, SetMetadata};
 pub use claim::Claim;
+pub use lease::{Confirm, Renew};
 pub use view::{List, View};
 pub use wait::Wait;
 pub use watchers::Watchers;

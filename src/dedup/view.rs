@@ -7,13 +7,13 @@ use super::entry::{Entry, Snapshot};
 use crate::{
     config::Role,
     model::{Result, Target, input},
-    quota::{Keyed, Listing, PageEnd},
+    quota::{Found, Keyed, Listing, PageEnd},
     service::{Call, Operation},
     store::keys::Family,
 };
 
-async fn read(call: &Call, key: String) -> Result<Option<Entry>> {
-    Ok(Snapshot::read(&call.service.store, &call.tenant, &key).await?.into_entry())
+async fn read(call: &Call, keys: Vec<String>) -> Result<Option<Entry>> {
+    Ok(Snapshot::read(&call.service.store, &call.tenant, &keys[0]).await?.into_entry())
 }
 
 input! {
@@ -22,24 +22,16 @@ input! {
     }
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Viewed {
-    exists: bool,
-    #[serde(flatten)]
-    target: Target,
-    #[serde(flatten)]
-    entry: Option<Entry>,
-}
-
 impl Operation for View {
     const NAME: &str = "dedup/view";
     const ABOUT: &str = "Read an entry";
     const ROLE: Role = Role::Viewer;
-    type Reply = Viewed;
+    const BATCHES: bool = true;
+    type Reply = Found<Entry>;
 
-    async fn run(self, call: &Call) -> Result<Viewed> {
-        let entry = read(call, Family::Dedup.key(&call.tenant, &self.target)).await?;
-        Ok(Viewed { exists: entry.is_some(), target: self.target, entry })
+    async fn run(self, call: &Call) -> Result<Self::Reply> {
+        let entry = read(call, Family::Dedup.keys(&call.tenant, &self.target)).await?;
+        Ok(Found::new(self.target, entry))
     }
 }
 
@@ -64,7 +56,7 @@ impl Operation for List {
     type Reply = Entries;
 
     async fn run(self, call: &Call) -> Result<Entries> {
-        let (mut entries, end) = self.listing.page(call, Family::Dedup, |key| read(call, key)).await?;
+        let (mut entries, end) = self.listing.page(call, Family::Dedup, |keys| read(call, keys)).await?;
         entries.iter_mut().for_each(|entry| entry.item.metadata = None);
         Ok(Entries { entries, end })
     }

@@ -23,6 +23,7 @@ choice! {
         Metadata = "metadata",
         NotFound = "not_found",
         Expired = "expired",
+        LeaseExpired = "lease_expired",
         Deleted = "deleted",
         Timeout = "timeout",
     }
@@ -99,7 +100,9 @@ fn ending(claim: &mut Stored, snapshot: Snapshot) -> Option<Ending> {
             *claim = entry;
             claim.metadata.take().map(|metadata| (Reason::Metadata, Some(metadata)))
         }
-        _ if claim.expires_at().is_some_and(|expiry| expiry <= snapshot.now) => Some((Reason::Expired, None)),
+        _ if claim.expires_at().is_some_and(|expiry| expiry <= snapshot.now) => {
+            Some((if claim.is_leased() { Reason::LeaseExpired } else { Reason::Expired }, None))
+        }
         _ => Some((Reason::Deleted, None)),
     }
 }

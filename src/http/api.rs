@@ -71,7 +71,7 @@ async fn prepare(
     let ids = Ids { request_id: header_field(&head.headers, "Idempotency-Key")?, ..Ids::default() };
     let body = read_body(body, route.most_bytes).await?;
     (route.prepare)(
-        Caller { service: app.service.clone(), tenant, grant, ids, on_hold },
+        Caller { service: app.service.clone(), tenant, grant, ids, on_hold, in_batch: false },
         Fields::from_body(&body)?,
     )
 }

@@ -3,9 +3,8 @@
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::problem::Problem;
 use crate::{
-    model::{Field, FieldDoc, Id, Tenant},
+    model::{Field, FieldDoc, Id, Problem, Tenant},
     routes::ROUTES,
     service::Route,
 };

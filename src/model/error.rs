@@ -58,17 +58,43 @@ impl Error {
     }
 
     pub fn status(&self) -> u16 {
-        match self.code {
-            Code::InvalidInput => 400,
-            Code::Unauthorized => 401,
-            Code::Forbidden => 403,
-            Code::NotFound => 404,
-            Code::MethodNotAllowed => 405,
-            Code::Conflict => 409,
-            Code::TooLarge => 413,
-            Code::QuotaExceeded => 429,
-            Code::Unavailable => 503,
+        self.code.status().0
+    }
+}
+
+impl Code {
+    fn status(self) -> (u16, &'static str) {
+        match self {
+            Self::InvalidInput => (400, "Bad Request"),
+            Self::Unauthorized => (401, "Unauthorized"),
+            Self::Forbidden => (403, "Forbidden"),
+            Self::NotFound => (404, "Not Found"),
+            Self::MethodNotAllowed => (405, "Method Not Allowed"),
+            Self::Conflict => (409, "Conflict"),
+            Self::TooLarge => (413, "Content Too Large"),
+            Self::QuotaExceeded => (429, "Too Many Requests"),
+            Self::Unavailable => (503, "Service Unavailable"),
         }
+    }
+}
+
+/// An error as an RFC 9457 problem document.
+#[derive(Serialize, JsonSchema)]
+pub struct Problem {
+    status: u16,
+    title: &'static str,
+    /// What was wrong, and what to send instead.
+    detail: String,
+    code: Code,
+    /// For bad input, where it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl From<Error> for Problem {
+    fn from(Error { code, detail, field }: Error) -> Self {
+        let (status, title) = code.status();
+        Self { status, title, detail, code, field }
     }
 }
 

@@ -12,7 +12,7 @@ mod rate;
 mod text;
 mod time;
 
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Problem, Result};
 pub use expression::has_expression;
 pub(crate) use field::choice;
 pub use field::{Count, Field, deserialize_field};
@@ -24,4 +24,4 @@ pub use key::{Key, Prefix, Scope, ScopeName, Target, sha1_hex};
 pub use nested::{List, Many, Object};
 pub use rate::Rate;
 pub use text::{Text, at_most, excerpt};
-pub use time::{DAY, HOUR, MINUTE, Moment, Seconds, Span, SpanOrZero};
+pub use time::{DAY, HOUR, MINUTE, Moment, Seconds, Span, SpanOrZero, millis};

@@ -100,6 +100,11 @@ pub fn unit_seconds(unit: &str) -> Option<u64> {
     }
 }
 
+/// For Redis's expiries, which are in milliseconds. Rounded up.
+pub fn millis(duration: Duration) -> u64 {
+    (duration.as_micros() as u64).div_ceil(1000)
+}
+
 /// Microseconds from a script, which go out as seconds, rounded up to the millisecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[schemars(with = "f64")]

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::index::{Walk, reap};
+use super::index::{Place, Walk, reap};
 use crate::{
     config::Role,
-    model::{Count, DefinitionId, Error, Result, Scope, Target, input},
+    model::{Count, DefinitionId, Error, Result, Scope, input},
     service::{Call, Operation},
     store::{Script, keys::Family, script},
 };
@@ -76,6 +76,7 @@ input! {
 pub struct DefinitionDeleted {
     entries_deleted: u64,
     limiters_deleted: u64,
+    semaphores_deleted: u64,
     replayed: bool,
 }
 
@@ -87,11 +88,17 @@ struct Progress {
 }
 
 impl Progress {
-    /// A step with no targets is the last.
-    async fn step(&mut self, call: &Call, family: Family, targets: &[Target]) -> Result<()> {
-        let doomed = targets.iter().map(|target| family.key(&call.tenant, target));
+    /// A step with no places is the last.
+    async fn step(&mut self, call: &Call, family: Family, places: &[Place]) -> Result<()> {
+        let doomed = places.iter().flat_map(|place| family.keys(&call.tenant, &place.target));
         let keys = family.shared(&call.tenant).into_iter().chain(doomed).collect();
-        let arguments = json!({"family": family, "deleted": self.deleted, "last": targets.is_empty(), "record": call.record("")});
+        let arguments = json!({
+            "family": family,
+            "members": places.iter().map(|place| &place.member).collect::<Vec<_>>(),
+            "deleted": self.deleted,
+            "last": places.is_empty(),
+            "record": call.record(""),
+        });
         *self = call.script(&PURGE, keys, arguments).await?;
         Ok(())
     }
@@ -114,7 +121,7 @@ impl Operation for DeleteDefinition {
             while !progress.finished {
                 match walk.next(usize::MAX).await?.as_slice() {
                     [] => break,
-                    targets => progress.step(call, family, targets).await?,
+                    places => progress.step(call, family, places).await?,
                 }
             }
         }
@@ -123,6 +130,7 @@ impl Operation for DeleteDefinition {
         Ok(DefinitionDeleted {
             entries_deleted: deleted(Family::Dedup),
             limiters_deleted: deleted(Family::Ratelimit),
+            semaphores_deleted: deleted(Family::Concurrency),
             replayed: progress.replayed,
         })
     }

@@ -13,7 +13,14 @@ static REAP: Script = script!("quota/reap", Chore).alone();
 
 const STRETCH: usize = 200;
 
-/// Members are `<scope> <key>`. `!` sorts just after the space, and `~` after every character of a key.
+/// One unit of a quota.
+pub struct Place {
+    /// `<scope> <key>`, and for a semaphore ` <permit>`.
+    pub member: String,
+    pub target: Target,
+}
+
+/// In a member, `!` sorts just after the space, and `~` after every character of a key.
 pub struct Walk<'a> {
     call: &'a Call,
     family: Family,
@@ -30,8 +37,8 @@ impl<'a> Walk<'a> {
         Self { call, family, scope, from: Some(from), to: format!("{scope} {prefix}~") }
     }
 
-    /// Up to `most` further keys, some of which may be gone. Empty at the end.
-    pub async fn next(&mut self, most: usize) -> Result<Vec<Target>> {
+    /// Up to `most` further places, some of which may be gone. Empty at the end.
+    pub async fn next(&mut self, most: usize) -> Result<Vec<Place>> {
         let Some(from) = self.from.take() else {
             return Ok(Vec::new());
         };
@@ -39,15 +46,12 @@ impl<'a> Walk<'a> {
         let arguments = json!({"from": from, "to": self.to, "count": count});
         let members: Vec<String> =
             self.call.script(&NAMES, vec![self.family.by_name(&self.call.tenant)], arguments).await?;
-        let mut targets = Vec::new();
-        for member in &members {
+        self.from = members.last().filter(|_| members.len() == count).map(|last| format!("{last}!"));
+        let place = |member: String| {
             let key = Key::new(member.split(' ').nth(1).unwrap_or_default()).map_err(Error::unavailable)?;
-            targets.push(Target { key, scope: self.scope.clone() });
-        }
-        if let Some(last) = targets.last().filter(|_| members.len() == count) {
-            self.from = Some(format!("{} {}!", self.scope, last.key));
-        }
-        Ok(targets)
+            Ok(Place { member, target: Target { key, scope: self.scope.clone() } })
+        };
+        members.into_iter().map(place).collect()
     }
 }
 

@@ -36,6 +36,7 @@ input! {
 pub struct Quotas {
     dedup: Quota,
     ratelimit: Quota,
+    concurrency: Quota,
 }
 
 impl Operation for View {
@@ -46,8 +47,9 @@ impl Operation for View {
 
     async fn run(self, call: &Call) -> Result<Quotas> {
         let read = |family| Quota::read(call, family);
-        let (dedup, ratelimit) = tokio::try_join!(read(Family::Dedup), read(Family::Ratelimit))?;
-        Ok(Quotas { dedup, ratelimit })
+        let (dedup, ratelimit, concurrency) =
+            tokio::try_join!(read(Family::Dedup), read(Family::Ratelimit), read(Family::Concurrency))?;
+        Ok(Quotas { dedup, ratelimit, concurrency })
     }
 }
 
@@ -57,6 +59,8 @@ input! {
         dedup: Option<QuotaLimit>,
         /// The most limiters.
         ratelimit: Option<QuotaLimit>,
+        /// The most permits and waiters.
+        concurrency: Option<QuotaLimit>,
     }
 }
 
@@ -77,7 +81,11 @@ impl Operation for Set {
         if call.grant.tenants != Tenants::All {
             return Err(Error::new(Code::Forbidden, "quota/set needs an admin token for all tenants."));
         }
-        let given = [(Family::Dedup, self.dedup), (Family::Ratelimit, self.ratelimit)];
+        let given = [
+            (Family::Dedup, self.dedup),
+            (Family::Ratelimit, self.ratelimit),
+            (Family::Concurrency, self.concurrency),
+        ];
         if given.iter().all(|(_, limit)| limit.is_none()) {
             return Err(Error::invalid(
                 "dedup",

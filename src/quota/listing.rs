@@ -1,4 +1,4 @@
-//! The list of a scope's keys, which every family offers.
+//! The view of a key and the list of a scope's keys, which every family offers.
 
 use futures_util::future::try_join_all;
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use super::{
     limits::Quota,
 };
 use crate::{
-    model::{Count, Key, Prefix, Result, Scope, input},
+    model::{Count, Key, Prefix, Result, Scope, Target, input},
     service::Call,
     store::{Script, keys::Family, script},
 };
@@ -26,6 +26,22 @@ input! {
         page_size: Count<1, 10_000> = "10000",
         /// The `next_cursor` of the page before.
         cursor: Option<Key>,
+    }
+}
+
+/// What is under one key.
+#[derive(Serialize, JsonSchema)]
+pub struct Found<T> {
+    exists: bool,
+    #[serde(flatten)]
+    target: Target,
+    #[serde(flatten)]
+    item: Option<T>,
+}
+
+impl<T> Found<T> {
+    pub fn new(target: Target, item: Option<T>) -> Self {
+        Self { exists: item.is_some(), target, item }
     }
 }
 
@@ -47,12 +63,12 @@ pub struct PageEnd {
 }
 
 impl Listing {
-    /// `read` is given a Redis key. Keys that turn out to be gone get their quota back.
+    /// `read` is given a target's Redis keys. Keys that turn out to be gone get their quota back.
     pub async fn page<T, F>(
         self,
         call: &Call,
         family: Family,
-        read: impl Fn(String) -> F,
+        read: impl Fn(Vec<String>) -> F,
     ) -> Result<(Vec<Keyed<T>>, PageEnd)>
     where
         F: Future<Output = Result<Option<T>>>,
@@ -64,22 +80,31 @@ impl Listing {
         let mut page = Vec::new();
         // One more than the page shows whether more remain.
         while page.len() <= size {
-            let targets = walk.next((size + 1 - page.len()).max(16)).await?;
-            if targets.is_empty() {
+            let places = walk.next((size + 1 - page.len()).max(16)).await?;
+            if places.is_empty() {
                 break;
             }
+            // A semaphore has a place for each of its permits.
+            let by_key: Vec<_> = places.chunk_by(|a, b| a.target == b.target).collect();
             let items =
-                try_join_all(targets.iter().map(|target| read(family.key(&call.tenant, target)))).await?;
+                try_join_all(by_key.iter().map(|places| read(family.keys(&call.tenant, &places[0].target))))
+                    .await?;
             let mut gone = Vec::new();
-            for (target, item) in targets.into_iter().zip(items) {
+            for (places, item) in by_key.into_iter().zip(items) {
+                let key = places[0].target.key.clone();
                 match item {
-                    Some(item) => page.push(Keyed { key: target.key, item }),
-                    None => gone.push(family.key(&call.tenant, &target)),
+                    Some(item) if page.last().is_none_or(|last: &Keyed<T>| last.key != key) => {
+                        page.push(Keyed { key, item })
+                    }
+                    Some(_) => {}
+                    None => gone.extend(places),
                 }
             }
             if !gone.is_empty() {
-                let keys = [family.index(&call.tenant), gone].concat();
-                call.script::<()>(&FORGET, keys, json!({"family": family})).await?;
+                let missing = gone.iter().map(|place| family.key(&call.tenant, &place.target));
+                let keys = family.index(&call.tenant).into_iter().chain(missing).collect();
+                let members: Vec<_> = gone.iter().map(|place| &place.member).collect();
+                call.script::<()>(&FORGET, keys, json!({"family": family, "members": members})).await?;
             }
         }
         let next_cursor = (page.len() > size).then(|| page[size - 1].key.clone());

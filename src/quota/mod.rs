@@ -7,4 +7,4 @@ mod listing;
 
 pub use definitions::{DeleteDefinition, ListDefinitions};
 pub use limits::{Set, View};
-pub use listing::{Keyed, Listing, PageEnd};
+pub use listing::{Found, Keyed, Listing, PageEnd};

@@ -2,17 +2,19 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::limit::{Limit, Tolerance};
+use super::limit::{Limit, Rate, Tolerance};
 use crate::{
     config::Role,
     model::{DAY, Moment, Result, Seconds, Span, SpanOrZero, Target, input},
     service::{Call, Operation},
-    store::{Script, keys::Family, ride_out, script},
+    store::{Script, keys, keys::Family, ride_out, script},
 };
 
 static ACQUIRE: Script = script!("ratelimit/acquire", Write).sharing(super::shared_keys);
+static RELEASE: Script = script!("ratelimit/release", Chore).sharing(super::shared_keys);
 
 input! {
     pub struct Acquire {
@@ -25,33 +27,52 @@ input! {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Acquired {
+pub struct Admission {
     /// True only when the caller may act now.
-    admitted: bool,
-    /// True when the call was shed, and spent nothing.
-    exceeded_wait_timeout: bool,
-    waited: Seconds,
+    pub admitted: bool,
+    /// True when the call was shed.
+    pub exceeded_wait_timeout: bool,
+    pub waited: Seconds,
     /// The time to the reserved slot or, when shed, the wait that it would have been.
-    retry_after: Seconds,
+    pub retry_after: Seconds,
     /// How many more calls would pass at once.
-    remaining: u64,
+    pub remaining: u64,
     /// The caller's slot. Absent when shed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    admit_at: Option<Moment>,
+    pub admit_at: Option<Moment>,
+    pub replayed: bool,
+}
+
+impl Admission {
+    pub fn decision(&self) -> Option<&'static str> {
+        (!self.replayed).then_some(match self {
+            Self { exceeded_wait_timeout: true, .. } => "shed",
+            Self { admitted: false, .. } => "reserved",
+            _ if self.waited > Seconds::default() => "waited",
+            _ => "admitted",
+        })
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Acquired {
+    #[serde(flatten)]
+    admission: Admission,
     #[serde(flatten)]
     target: Target,
-    replayed: bool,
 }
 
 #[derive(Serialize)]
-struct Arguments {
+struct Arguments<'a> {
     limit: u64,
     every: Span<DAY>,
     tolerance: Tolerance,
     max_wait: u64,
     quota: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    record: Option<String>,
+    cost: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record: Option<&'a str>,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +81,8 @@ struct Offer {
     now: Moment,
     remaining: u64,
     reserved_at: Option<Moment>,
+    shift: Option<u64>,
+    deadline: Option<Moment>,
     #[serde(default)]
     shed: bool,
     #[serde(default)]
@@ -71,54 +94,54 @@ impl Operation for Acquire {
     const ABOUT: &str = "Take a slot, waiting for it if need be";
     const ROLE: Role = Role::Runner;
     const HOLDS: bool = true;
+    const BATCHES: bool = true;
     type Reply = Acquired;
 
     async fn run(self, call: &Call) -> Result<Acquired> {
-        self.limit.check()?;
-        let Limit { target, limit, every, tolerance } = self.limit;
-        let (began, max_wait) = (Instant::now(), self.max_wait.0);
+        let Rate { limit, every, tolerance, cost } = self.limit.rate()?;
+        let (target, max_wait, block) = (self.limit.target, self.max_wait.0, self.block && !call.in_batch);
         // A replica that cannot hold the request must not reserve a slot that nobody will use.
-        let no_room = if self.block && !max_wait.is_zero() { call.may_hold().err() } else { None };
+        let no_room = if block && !max_wait.is_zero() { call.may_hold().err() } else { None };
 
-        let key = Family::Ratelimit.key(&call.tenant, &target);
+        let keys = match tolerance {
+            Tolerance::Strict => {
+                [Family::Ratelimit.keys(&call.tenant, &target), vec![keys::marks(&call.tenant)]].concat()
+            }
+            _ => vec![Family::Ratelimit.key(&call.tenant, &target)],
+        };
+        let record = call.record(&keys[0]);
         let arguments = Arguments {
-            limit: limit.0,
+            limit,
             every,
             tolerance,
             max_wait: if no_room.is_some() { 0 } else { max_wait.as_micros() as u64 },
             quota: call.service.config.quota(Family::Ratelimit),
-            record: call.record(&key),
+            cost,
+            record: record.as_deref(),
         };
-        let mut offer: Offer = call.script(&ACQUIRE, vec![key], arguments).await?;
+        let mut offer: Offer = call.script(&ACQUIRE, keys, arguments).await?;
         if let Some(error) = no_room.filter(|_| offer.shed && offer.wait() <= max_wait) {
             return Err(error);
         }
-        if self.block && !offer.shed && !offer.wait().is_zero() {
-            call.hold(|| offer.wait_for_slot(call, began + max_wait)).await?;
+        let replayed = offer.replayed;
+        if block && offer.is_pending() {
+            offer = call.hold(|| offer.wait_for_slot(call, &target, record)).await?;
         }
-        Ok(Acquired {
-            admitted: !offer.shed && offer.wait().is_zero(),
+        let left_at = if offer.shed { offer.now } else { offer.slot };
+        let admission = Admission {
+            admitted: !offer.shed && !offer.is_pending(),
             exceeded_wait_timeout: offer.shed,
-            waited: offer
-                .reserved_at
-                .filter(|_| self.block)
-                .map(|since| offer.slot - since)
-                .unwrap_or_default(),
+            waited: offer.reserved_at.filter(|_| block).map(|since| left_at - since).unwrap_or_default(),
             retry_after: offer.slot - offer.now,
             remaining: offer.remaining,
             admit_at: (!offer.shed).then(|| offer.slot.rounded_up()),
-            target,
-            replayed: offer.replayed,
-        })
+            replayed,
+        };
+        Ok(Acquired { admission, target })
     }
 
     fn decision(reply: &Acquired) -> Option<&'static str> {
-        (!reply.replayed).then_some(match reply {
-            Acquired { exceeded_wait_timeout: true, .. } => "shed",
-            Acquired { admitted: false, .. } => "reserved",
-            _ if reply.waited > Seconds::default() => "waited",
-            _ => "admitted",
-        })
+        reply.admission.decision()
     }
 }
 
@@ -127,12 +150,34 @@ impl Offer {
         (self.slot - self.now).duration()
     }
 
-    /// This machine's timer only says when to ask. Redis's clock says whether the slot has come.
-    async fn wait_for_slot(&mut self, call: &Call, deadline: Instant) -> Result<()> {
-        while !self.wait().is_zero() {
-            sleep(self.wait()).await;
-            self.now = ride_out(deadline, || call.service.store.time(&call.tenant)).await?;
+    fn is_pending(&self) -> bool {
+        !self.shed && self.slot > self.now
+    }
+
+    /// This machine's timer only says when to ask. Redis says whether the slot has come.
+    async fn wait_for_slot(mut self, call: &Call, target: &Target, record: Option<String>) -> Result<Self> {
+        let deadline = Instant::now() + (self.deadline.unwrap_or(self.slot) - self.now).duration();
+        let mut cancelled = record.as_deref().map(|record| call.service.store.listen(record));
+        while self.is_pending() {
+            match &mut cancelled {
+                Some(cancelled) => _ = timeout(self.wait(), cancelled.next()).await,
+                None => sleep(self.wait()).await,
+            }
+            let mut attempts = 0;
+            let ask = || {
+                let held = json!({
+                    "slot": self.slot.0,
+                    "shift": self.shift,
+                    "deadline": self.deadline.map(|at| at.0),
+                    "reserved_at": self.reserved_at.map(|at| at.0),
+                    "remaining": self.remaining,
+                });
+                attempts += 1;
+                let arguments = json!({"held": held, "interrupted": attempts > 1, "record": record});
+                Box::pin(call.script(&RELEASE, Family::Ratelimit.keys(&call.tenant, target), arguments))
+            };
+            self = ride_out(deadline, ask).await?;
         }
-        Ok(())
+        Ok(self)
     }
 }

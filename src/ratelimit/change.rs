@@ -1,17 +1,20 @@
 //! Changes to a limiter that exists.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Acquire;
 use crate::{
     config::Role,
-    model::{Result, Target, input},
+    model::{DAY, Error, Moment, Result, Span, Target, input},
     service::{Call, Done, Operation},
     store::{Script, keys::Family, script},
 };
 
 static DELETE: Script = script!("ratelimit/delete", Write).sharing(super::shared_keys);
+static PAUSE: Script = script!("ratelimit/pause", Write).sharing(super::shared_keys);
+static CANCEL: Script = script!("ratelimit/cancel", Write).sharing(super::shared_keys);
 
 input! {
     pub struct Delete {
@@ -31,12 +34,84 @@ impl Operation for Delete {
     const NAME: &str = "ratelimit/delete";
     const ABOUT: &str = "Delete a limiter, so that the next call starts afresh";
     const ROLE: Role = Role::Runner;
+    const BATCHES: bool = true;
     type Reply = Deleted;
 
     async fn run(self, call: &Call) -> Result<Deleted> {
-        let key = Family::Ratelimit.key(&call.tenant, &self.target);
-        let arguments = json!({"record": call.record(&key)});
-        let Done { done, replayed } = call.script(&DELETE, vec![key], arguments).await?;
+        let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
+        let arguments = json!({"record": call.record(&keys[0])});
+        let Done { done, replayed } = call.script(&DELETE, keys, arguments).await?;
         Ok(Deleted { deleted: done, target: self.target, replayed })
+    }
+}
+
+input! {
+    pub struct Pause {
+        target: Target,
+        /// How long nobody passes, such as a vendor's Retry-After.
+        duration: Span<DAY>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Paused {
+    #[serde(flatten)]
+    outcome: PauseOutcome,
+    #[serde(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct PauseOutcome {
+    /// False if there is no such limiter.
+    paused: bool,
+    /// The latest end of this pause and of those that it overlaps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_until: Option<Moment>,
+    replayed: bool,
+}
+
+impl Operation for Pause {
+    const NAME: &str = "ratelimit/pause";
+    const ABOUT: &str = "Let nobody pass for a while, held callers included";
+    const ROLE: Role = Role::Runner;
+    const BATCHES: bool = true;
+    type Reply = Paused;
+
+    async fn run(self, call: &Call) -> Result<Paused> {
+        let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
+        let arguments = json!({"duration": self.duration, "record": call.record(&keys[0])});
+        Ok(Paused { outcome: call.script(&PAUSE, keys, arguments).await?, target: self.target })
+    }
+}
+
+input! {
+    pub struct Cancel {
+        target: Target,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Cancelled {
+    /// False unless the slot is still to come, is the last reserved, and has not been moved.
+    cancelled: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for Cancel {
+    const NAME: &str = "ratelimit/cancel";
+    const ABOUT: &str = "Give back the slot that was reserved with the same ids and `request_id`";
+    const ROLE: Role = Role::Runner;
+    const BATCHES: bool = true;
+    type Reply = Cancelled;
+
+    async fn run(self, call: &Call) -> Result<Cancelled> {
+        let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
+        let missing = || Error::invalid("request_id", "is missing. Send that of the acquire to cancel.");
+        let record = call.record_of(Acquire::NAME, &keys[0]).ok_or_else(missing)?;
+        let Done { done, replayed } = call.script(&CANCEL, keys, json!({"record": record})).await?;
+        Ok(Cancelled { cancelled: done, target: self.target, replayed })
     }
 }

@@ -1,11 +1,17 @@
 //! One limiter, as a call asks for it.
 
+use serde::Serialize;
+
 use crate::model::{Count, DAY, Error, Result, Span, Target, choice, input};
+
+/// A strict limiter keeps a mark for every call in its window.
+const MOST_STRICT: u64 = 100_000;
 
 choice! {
     pub enum Tolerance {
         Smooth = "smooth",
         Bursty = "bursty",
+        Strict = "strict",
     }
 }
 
@@ -16,18 +22,44 @@ input! {
         limit: Count<1, 1_000_000_000>,
         /// The span that `limit` applies to.
         every: Span<DAY> = "1m",
-        /// `smooth` spaces calls evenly; `bursty` lets up to `limit` pass at once.
+        /// `smooth` spaces calls evenly; `bursty` lets up to `limit` pass at once;
+        /// `strict` does too, yet never more than `limit` in any span of `every`.
         tolerance: Tolerance = "smooth",
+        /// How many slots the call takes, up to `limit`.
+        cost: Count<1, 1_000_000_000> = "1",
     }
 }
 
+/// A limit as scripts take it.
+#[derive(Serialize)]
+pub struct Rate {
+    pub limit: u64,
+    pub every: Span<DAY>,
+    pub tolerance: Tolerance,
+    pub cost: Option<u64>,
+}
+
 impl Limit {
-    pub fn check(&self) -> Result<()> {
+    pub fn rate(&self) -> Result<Rate> {
+        let &Self { limit: Count(limit), every, tolerance, cost: Count(cost), .. } = self;
         // Redis's clock cannot space calls closer than a microsecond.
-        if u128::from(self.limit.0) > self.every.0.as_micros() {
+        if u128::from(limit) > every.0.as_micros() {
             let fix = "Send a lower `limit` or a longer `every`.";
             return Err(Error::invalid("limit", format!("makes a rate of over 1,000,000 a second. {fix}")));
         }
-        Ok(())
+        if tolerance == Tolerance::Strict && limit > MOST_STRICT {
+            let fix = "Send a lower one, or another `tolerance`.";
+            return Err(Error::invalid(
+                "limit",
+                format!("is over {MOST_STRICT}, the most for `strict`. {fix}"),
+            ));
+        }
+        if cost > limit {
+            return Err(Error::invalid(
+                "cost",
+                format!("is over `limit`. Send a whole number from 1 to {limit}."),
+            ));
+        }
+        Ok(Rate { limit, every, tolerance, cost: (cost > 1).then_some(cost) })
     }
 }

@@ -1,12 +1,14 @@
 //! Rate limits that callers wait their turn on.
 
 mod acquire;
+mod acquire_all;
 mod change;
 mod limit;
 mod view;
 
 pub use acquire::Acquire;
-pub use change::Delete;
+pub use acquire_all::AcquireAll;
+pub use change::{Cancel, Delete, Pause};
 pub use view::{List, View};
 
 use crate::{model::Tenant, store::keys::Family};

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::limit::Tolerance;
 use crate::{
     config::Role,
-    model::{Result, Seconds, Target, input},
-    quota::{Keyed, Listing, PageEnd},
+    model::{Moment, Result, Seconds, Target, input},
+    quota::{Found, Keyed, Listing, PageEnd},
     service::{Call, Operation},
     store::{Script, keys::Family, script},
 };
@@ -15,7 +15,7 @@ use crate::{
 static VIEW: Script = script!("ratelimit/view", Read);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Limiter {
+pub struct Limiter {
     limit: u64,
     every: Seconds,
     tolerance: Tolerance,
@@ -23,10 +23,13 @@ struct Limiter {
     remaining: u64,
     /// The time to the next slot.
     retry_after: Seconds,
+    /// Present during a pause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_until: Option<Moment>,
 }
 
-async fn read(call: &Call, key: String) -> Result<Option<Limiter>> {
-    call.script(&VIEW, vec![key], ()).await
+async fn read(call: &Call, keys: Vec<String>) -> Result<Option<Limiter>> {
+    call.script(&VIEW, keys, ()).await
 }
 
 input! {
@@ -35,24 +38,16 @@ input! {
     }
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Viewed {
-    exists: bool,
-    #[serde(flatten)]
-    target: Target,
-    #[serde(flatten)]
-    limiter: Option<Limiter>,
-}
-
 impl Operation for View {
     const NAME: &str = "ratelimit/view";
     const ABOUT: &str = "Read a limiter, and spend nothing";
     const ROLE: Role = Role::Viewer;
-    type Reply = Viewed;
+    const BATCHES: bool = true;
+    type Reply = Found<Limiter>;
 
-    async fn run(self, call: &Call) -> Result<Viewed> {
-        let limiter = read(call, Family::Ratelimit.key(&call.tenant, &self.target)).await?;
-        Ok(Viewed { exists: limiter.is_some(), target: self.target, limiter })
+    async fn run(self, call: &Call) -> Result<Self::Reply> {
+        let limiter = read(call, Family::Ratelimit.keys(&call.tenant, &self.target)).await?;
+        Ok(Found::new(self.target, limiter))
     }
 }
 
@@ -77,7 +72,7 @@ impl Operation for List {
     type Reply = Limiters;
 
     async fn run(self, call: &Call) -> Result<Limiters> {
-        let (limiters, end) = self.listing.page(call, Family::Ratelimit, |key| read(call, key)).await?;
+        let (limiters, end) = self.listing.page(call, Family::Ratelimit, |keys| read(call, keys)).await?;
         Ok(Limiters { limiters, end })
     }
 }

@@ -21,6 +21,8 @@ pub trait Operation: Member + Send + 'static {
     const ROLE: Role;
     /// Whether it may wait, and so takes `heartbeat`.
     const HOLDS: bool = false;
+    /// Whether `/v1/batch` serves it.
+    const BATCHES: bool = false;
     /// The longest body.
     const MOST_BYTES: usize = 1 << 20;
 
@@ -44,6 +46,7 @@ pub struct Caller {
     pub ids: Ids,
     /// Told when the call begins to wait, if it wants heartbeats.
     pub on_hold: Option<Arc<Notify>>,
+    pub in_batch: bool,
 }
 
 /// One call in progress.
@@ -52,6 +55,8 @@ pub struct Call {
     pub tenant: Tenant,
     pub grant: Arc<Grant>,
     pub ids: Ids,
+    /// Such a call is never held.
+    pub in_batch: bool,
     operation: &'static str,
     on_hold: Option<Arc<Notify>>,
 }
@@ -75,7 +80,11 @@ impl Call {
 
     /// Names the record that makes a repeat of this call on `target` harmless.
     pub fn record(&self, target: &str) -> Option<String> {
-        self.ids.request().map(|request| sha1_hex(&format!("{} {target} {request}", self.operation)))
+        self.record_of(self.operation, target)
+    }
+
+    pub fn record_of(&self, operation: &str, target: &str) -> Option<String> {
+        self.ids.request().map(|request| sha1_hex(&format!("{operation} {target} {request}")))
     }
 
     /// Fails if `hold` would, for a call that must find out before it spends anything.
@@ -120,6 +129,7 @@ pub struct Route {
     pub about: &'static str,
     pub role: Role,
     pub holds: bool,
+    pub batches: bool,
     pub most_bytes: usize,
     pub prepare: fn(Caller, Fields) -> Result<Prepared>,
     pub fields: fn() -> Vec<FieldDoc>,
@@ -133,6 +143,7 @@ impl Route {
             about: O::ABOUT,
             role: O::ROLE,
             holds: O::HOLDS,
+            batches: O::BATCHES,
             most_bytes: O::MOST_BYTES,
             prepare: prepare::<O>,
             fields: fields::<O>,
@@ -153,7 +164,7 @@ fn fields<O: Operation>() -> Vec<FieldDoc> {
 }
 
 fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared> {
-    let Caller { service, tenant, grant, ids, on_hold } = caller;
+    let Caller { service, tenant, grant, ids, on_hold, in_batch } = caller;
     if grant.role < O::ROLE {
         let (needed, held) = (O::ROLE.as_str(), grant.role.as_str());
         let detail =
@@ -164,8 +175,15 @@ fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared>
     let heartbeat = O::HOLDS && fields.group::<Heartbeat>()?.heartbeat;
     let input: O = fields.finish(self::fields::<O>)?;
 
-    let call =
-        Call { service, tenant, grant, ids, operation: O::NAME, on_hold: on_hold.filter(|_| heartbeat) };
+    let call = Call {
+        service,
+        tenant,
+        grant,
+        ids,
+        in_batch,
+        operation: O::NAME,
+        on_hold: on_hold.filter(|_| heartbeat),
+    };
     Ok(Box::pin(async move {
         let reply = input.run(&call).await?;
         if let Some(decision) = O::decision(&reply) {

@@ -14,6 +14,7 @@ choice! {
     pub enum Family {
         Dedup = "dedup",
         Ratelimit = "ratelimit",
+Concurrency = "concurrency",
     }
 }
 
@@ -90,6 +91,17 @@ impl Family {
         let mut key = of_tenant(tenant, &[self.as_str()]);
         let _ = write!(key, ":{}:{}", target.scope, target.key);
         key
+    }
+
+    /// The main key, and then those that go with it.
+    pub fn keys(self, tenant: &Tenant, target: &Target) -> Vec<String> {
+        let suffixes: &[&str] = match self {
+            Self::Dedup => &[""],
+            Self::Ratelimit => &["", ":window"],
+            Self::Concurrency => &["", ":permits", ":line", ":alive"],
+        };
+        let key = self.key(tenant, target);
+        suffixes.iter().map(|suffix| format!("{key}{suffix}")).collect()
     }
 
     pub fn by_name(self, tenant: &Tenant) -> String {

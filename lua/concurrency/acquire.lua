@@ -1,0 +1,79 @@
+#!lua
+-- Gives a permit if one is free and nobody is ahead. Otherwise joins the line, or stays in it.
+--
+-- Shared keys  the tenant's concurrency keys
+-- Call keys    the semaphore's
+-- Arguments    permit, limit, lease_ms, waits, quota, arrival? (from its last answer), record?
+-- Result       admitted, replayed; for a waiter also arrival and ask_again_in (microseconds)
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local digits = require("lib.digits")
+local Index = require("lib.index")
+local Replay = require("lib.replay")
+local Semaphore = require("lib.semaphore")
+
+-- Together they stay under the 10 s for which a vanished waiter may block others.
+local ALIVE_MS, COME_BACK_MS = 7000, 2000
+
+local index = Index.new("concurrency", KEYS[1], KEYS[2], KEYS[3])
+local replay = Replay.new(KEYS[4], KEYS[5])
+
+--- A waiter brings its arrival back, so that it keeps its place through an outage.
+---@param semaphore Semaphore
+---@param call table
+---@return number
+local function join_line(semaphore, call)
+  local arrival = tonumber(redis.call("ZSCORE", semaphore.line, call.permit)) or call.arrival
+  if not arrival then
+    local last = tonumber(redis.call("ZRANGE", semaphore.line, -1, -1, "WITHSCORES")[2]) or 0
+    arrival = math.max(clock.now, last + 1)
+  end
+  redis.call("ZADD", semaphore.line, digits(arrival), call.permit)
+  redis.call("ZADD", semaphore.alive, digits(clock.now_ms + ALIVE_MS), call.permit)
+  return arrival
+end
+
+--- Nothing announces the end of a lease, so a waiter comes back for the one that it would inherit.
+---@param semaphore Semaphore
+---@param must_end integer  how many other permits must end before that one
+---@return number
+local function ask_again_ms(semaphore, must_end)
+  local rank = redis.call("ZCARD", semaphore.permits) - Semaphore.live(semaphore.permits) + must_end
+  local ends_ms = tonumber(redis.call("ZRANGE", semaphore.permits, rank, rank, "WITHSCORES")[2]) or math.huge
+  return math.min(ends_ms + 1 - clock.now_ms, COME_BACK_MS)
+end
+
+return calls.each(function(call, ...)
+  local semaphore, permit = Semaphore.open(...), call.permit
+  if semaphore:holds(permit) or replay:recall(call.record) then
+    return { admitted = true, replayed = true }
+  end
+  if not semaphore.limit then
+    redis.call("UNLINK", ...)
+  end
+  local unsure = semaphore:reap()
+  -- A waiter that comes back must not undo a newer caller's limit.
+  local limit = call.arrival and semaphore.limit or call.limit
+  local free, arrival = limit - Semaphore.live(semaphore.permits), nil
+  if call.waits or free > 0 then
+    index:need_room(call.quota, semaphore:member(permit))
+    arrival = join_line(semaphore, call)
+  end
+  semaphore.limit = limit
+  redis.call("HSET", semaphore.key, "limit", limit)
+
+  local ahead, result = redis.call("ZRANK", semaphore.line, permit), { admitted = false, replayed = false }
+  if ahead and ahead < free then
+    semaphore:leave_line(permit)
+    semaphore:lease(permit, call.lease_ms, index)
+    result.admitted = true
+    replay:remember(call.record, result)
+  elseif call.waits or arrival and unsure then
+    index:put(semaphore:member(permit), clock.now_ms + ALIVE_MS)
+    result.arrival, result.ask_again_in = arrival, unsure and 0 or ask_again_ms(semaphore, ahead - free) * 1000
+  elseif semaphore:leave_line(permit) then
+    index:remove(semaphore:member(permit))
+  end
+  semaphore:settle()
+  return result
+end)

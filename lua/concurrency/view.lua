@@ -1,0 +1,16 @@
+#!lua flags=no-writes
+-- Reads a semaphore.
+--
+-- Call keys  the semaphore's
+-- Result     nil, or limit, held, waiting
+local calls = require("lib.calls")
+local Semaphore = require("lib.semaphore")
+
+return calls.each(function(_, ...)
+  local semaphore = Semaphore.open(...)
+  return semaphore.limit and {
+    limit = semaphore.limit,
+    held = Semaphore.live(semaphore.permits),
+    waiting = Semaphore.live(semaphore.alive),
+  }
+end)

@@ -1,0 +1,48 @@
+#!lua
+-- Charges several limiters if all of them are free now, or none. It reserves nothing.
+--
+-- Shared keys  the tenant's ratelimit keys
+-- Call keys    the tenant's window marks, then each limiter and its window
+-- Arguments    limits (each with limit, every, tolerance, cost?), quota, record?
+-- Result       now, replayed?, and for each limiter in `limits` its wait and remaining
+local calls = require("lib.calls")
+local clock = require("lib.clock")
+local Index = require("lib.index")
+local limiter = require("lib.limiter")
+local Replay = require("lib.replay")
+
+local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
+local replay = Replay.new(KEYS[4], KEYS[5])
+local now = clock.now
+
+return calls.each(function(call, marks_key, ...)
+  local first = replay:recall(call.record)
+  if first then
+    first.replayed = true
+    return first
+  end
+
+  local keys, states, created, result, all_free = { ... }, {}, {}, { now = now, limits = {} }, true
+  for position, rate in ipairs(call.limits) do
+    local state = limiter.at_rate(rate, keys[2 * position - 1], keys[2 * position])
+    local wait = limiter.next_slot(state, rate.cost or 1) - now
+    limiter.need_mark(state, marks_key)
+    created[#created + 1] = not state.expires_ms and Index.member(state.key) or nil
+    states[position], result.limits[position], all_free = state, { wait = wait }, all_free and wait == 0
+  end
+  if created[1] then
+    index:need_room(call.quota, unpack(created))
+  end
+
+  for position, state in ipairs(states) do
+    if all_free then
+      limiter.take(state, now, call.limits[position].cost or 1, marks_key)
+    end
+    if all_free or state.revised and state.expires_ms then
+      limiter.write(state, index)
+    end
+    result.limits[position].remaining = limiter.remaining(state)
+  end
+  replay:remember(all_free and call.record or nil, result)
+  return result
+end)

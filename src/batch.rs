@@ -1,0 +1,186 @@
+//! Many calls in one request. They take the same way to Redis as calls that arrive together.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    config::Role,
+    model::{Error, Field, FieldDoc, Fields, Id, Ids, Json, List, Object, Problem, Result, input},
+    routes::ROUTES,
+    service::{Call, Caller, Operation, Prepared, Route},
+};
+
+/// Key expressions can make a thousand inputs slow to read, and other requests must get their turn.
+const LONGEST_STRETCH: Duration = Duration::from_millis(2);
+
+/// One of `calls`, unread, so that a bad one fails alone.
+pub struct Unread(Box<RawValue>);
+
+impl Field for Unread {
+    fn expected() -> String {
+        r#"like {"op": "dedup/claim", "input": {...}}"#.into()
+    }
+
+    fn schema() -> Value {
+        FieldDoc::object_schema(&FieldDoc::of::<Item>())
+    }
+
+    fn parse(value: &Json) -> Result<Self, String> {
+        Ok(Self(Object::parse(value).unwrap_or_default().0))
+    }
+}
+
+pub struct Op(&'static Route);
+
+impl Op {
+    fn names() -> Vec<&'static str> {
+        ROUTES.iter().filter(|route| route.batches).map(|route| route.name).collect()
+    }
+}
+
+impl Field for Op {
+    fn expected() -> String {
+        format!("one of {}", Self::names().join(", "))
+    }
+
+    fn schema() -> Value {
+        json!({"type": "string", "enum": Self::names()})
+    }
+
+    fn parse(value: &Json) -> Result<Self, String> {
+        let name = value.scalar()?;
+        let route = ROUTES.iter().find(|route| route.batches && route.name.eq_ignore_ascii_case(name));
+        route.map(Self).ok_or_else(|| value.unexpected())
+    }
+}
+
+input! {
+    pub struct Item {
+        /// The operation.
+        op: Op,
+        /// Its input.
+        input: Option<Object>,
+    }
+}
+
+input! {
+    pub struct Batch {
+        /// They inherit the ids of this request, and its `request_id` as `<id>:<index>`. An acquire does not block.
+        calls: List<Unread, 1000>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// In the order of `calls`.
+    results: Vec<Answer>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Answer {
+    /// What the call alone would have got.
+    status: u16,
+    /// Its reply, or its problem document.
+    #[schemars(with = "Value")]
+    body: Box<RawValue>,
+}
+
+struct Pending {
+    position: usize,
+    op: &'static str,
+    call: Prepared,
+}
+
+type Outcome = (usize, Result<Vec<u8>>);
+
+fn prepare(outer: &Call, position: usize, unread: &Unread) -> Result<Pending> {
+    let Item { op: Op(route), input } =
+        Fields::from_body(unread.0.get().as_bytes())?.finish(FieldDoc::of::<Item>)?;
+    let request_id = outer.ids.request_id.as_ref().map(|Id(id)| Id(format!("{id}:{position}")));
+    let caller = Caller {
+        service: outer.service.clone(),
+        tenant: outer.tenant.clone(),
+        grant: outer.grant.clone(),
+        ids: Ids { request_id, ..outer.ids.clone() },
+        on_hold: None,
+        in_batch: true,
+    };
+    let body = input.as_ref().map_or("", |input| input.0.get());
+    Ok(Pending {
+        position,
+        op: route.name,
+        call: (route.prepare)(caller, Fields::from_body(body.as_bytes())?)?,
+    })
+}
+
+/// Calls of one operation keep their order on the way to Redis, so each run of them goes at once.
+async fn in_order(mut calls: Vec<Pending>) -> Vec<Outcome> {
+    let mut outcomes: Vec<Outcome> = Vec::with_capacity(calls.len());
+    let mut outage = None;
+    for run in calls.chunk_by_mut(|a, b| a.op == b.op) {
+        // Every further run would wait out a time-out of its own.
+        if let Some(error) = &outage {
+            outcomes.extend(run.iter().map(|pending| (pending.position, Err(Error::clone(error)))));
+            continue;
+        }
+        let results = join_all(run.iter_mut().map(|pending| &mut pending.call)).await;
+        outage = results
+            .iter()
+            .find_map(|result| result.as_ref().err().filter(|error| error.is_unavailable()))
+            .cloned();
+        outcomes.extend(run.iter().map(|pending| pending.position).zip(results));
+    }
+    outcomes
+}
+
+impl Operation for Batch {
+    const NAME: &str = "batch";
+    const ABOUT: &str = "Make up to 1,000 Deduplicate and Rate Limit calls in one request";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Results;
+
+    async fn run(self, call: &Call) -> Result<Results> {
+        let (mut outcomes, mut dedup, mut ratelimit) = (Vec::new(), Vec::new(), Vec::new());
+        let mut stretch = Instant::now();
+        for (position, unread) in self.calls.0.iter().enumerate() {
+            match prepare(call, position, unread) {
+                Ok(pending) if pending.op.starts_with("dedup/") => dedup.push(pending),
+                Ok(pending) => ratelimit.push(pending),
+                Err(error) => outcomes.push((position, Err(error))),
+            }
+            if stretch.elapsed() > LONGEST_STRETCH {
+                tokio::task::yield_now().await;
+                stretch = Instant::now();
+            }
+        }
+        // The two families share no key, so neither has to wait for the other.
+        let (dedup, ratelimit) = tokio::join!(in_order(dedup), in_order(ratelimit));
+        outcomes.extend(dedup.into_iter().chain(ratelimit));
+        outcomes.sort_unstable_by_key(|(position, _)| *position);
+
+        let outage = outcomes
+            .iter()
+            .find_map(|(_, outcome)| outcome.as_ref().err().filter(|error| error.is_unavailable()));
+        if let Some(outage) = outage.filter(|_| outcomes.iter().all(|(_, outcome)| outcome.is_err())) {
+            return Err(outage.clone());
+        }
+        let answer = |(_, outcome): Outcome| match outcome {
+            Ok(json) => serde_json::from_slice(&json).map(|body| Answer { status: 200, body }),
+            Err(error) => {
+                let status = error.status();
+                serde_json::value::to_raw_value(&Problem::from(error)).map(|body| Answer { status, body })
+            }
+        };
+        Ok(Results {
+            results: outcomes
+                .into_iter()
+                .map(answer)
+                .collect::<Result<_, _>>()
+                .map_err(Error::unavailable)?,
+        })
+    }
+}

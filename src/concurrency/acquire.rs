@@ -1,0 +1,138 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use super::permit::RELEASE;
+use crate::{
+    config::Role,
+    model::{Count, DAY, Id, Result, Seconds, Span, SpanOrZero, Target, input, millis},
+    service::{Call, Done, Operation},
+    store::{Script, keys::Family, ride_out, script},
+};
+
+static ACQUIRE: Script = script!("concurrency/acquire", Write).sharing(super::shared_keys).at_most(25);
+
+input! {
+    pub struct Acquire {
+        target: Target,
+        /// How many callers may hold the key at once. The latest applies.
+        limit: Count<1, 10_000>,
+        /// How long the permit lasts unless it is renewed or released.
+        lease: Span<DAY>,
+        /// The longest wait for a permit.
+        max_wait: SpanOrZero<DAY>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Acquired {
+    admitted: bool,
+    exceeded_wait_timeout: bool,
+    waited: Seconds,
+    /// What to renew and release. Present when admitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permit: Option<String>,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+#[derive(Deserialize)]
+struct Standing {
+    admitted: bool,
+    replayed: bool,
+    arrival: Option<u64>,
+    /// Present while in line.
+    ask_again_in: Option<Seconds>,
+}
+
+/// A caller's place at a semaphore. If the caller goes away before its answer, the place is given up.
+struct Place<'a> {
+    call: &'a Call,
+    keys: Vec<String>,
+    /// With a `request_id` this is its record's name, so that a repeat resumes the same place.
+    permit: String,
+    record: Option<String>,
+    answered: bool,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let (service, tenant) = (self.call.service.clone(), self.call.tenant.clone());
+        // A caller with a `request_id` may come back for its permit, and after a shutdown it will.
+        let may_return = self.record.is_some();
+        if self.answered || may_return && service.draining.is_cancelled() {
+            return;
+        }
+        let (keys, arguments) =
+            (self.keys.clone(), json!({"permit": self.permit, "only_waiting": may_return}));
+        self.call
+            .service
+            .tasks
+            .spawn(async move { service.store.call::<Done>(&RELEASE, &tenant, keys, arguments).await });
+    }
+}
+
+impl Acquire {
+    async fn ask(&self, place: &Place<'_>, arrival: Option<u64>, waits: bool) -> Result<Standing> {
+        let arguments = json!({
+            "permit": place.permit,
+            "limit": self.limit,
+            "lease_ms": millis(self.lease.0),
+            "waits": waits,
+            "quota": place.call.service.config.quota(Family::Concurrency),
+            "arrival": arrival,
+            "record": place.record,
+        });
+        place.call.script(&ACQUIRE, place.keys.clone(), arguments).await
+    }
+}
+
+impl Operation for Acquire {
+    const NAME: &str = "concurrency/acquire";
+    const ABOUT: &str = "Take a permit, waiting in line for it if need be";
+    const ROLE: Role = Role::Runner;
+    const HOLDS: bool = true;
+    type Reply = Acquired;
+
+    async fn run(self, call: &Call) -> Result<Acquired> {
+        let keys = Family::Concurrency.keys(&call.tenant, &self.target);
+        let record = call.record(&keys[0]);
+        let permit = record.clone().unwrap_or_else(|| Id::random().0);
+        let mut turn = call.service.store.listen(&permit);
+        let mut place = Place { call, keys, permit, record, answered: false };
+        let began = Instant::now();
+        let deadline = began + self.max_wait.0;
+
+        let mut standing = self.ask(&place, None, !self.max_wait.0.is_zero()).await?;
+        let (replayed, mut waited) = (standing.replayed, Seconds::default());
+        if standing.ask_again_in.is_some() {
+            let stand_in_line = async {
+                while let Standing { arrival, ask_again_in: Some(pause), .. } = standing {
+                    let _ = timeout_at(deadline.min(Instant::now() + pause.duration()), turn.next()).await;
+                    standing =
+                        ride_out(deadline, || self.ask(&place, arrival, Instant::now() < deadline)).await?;
+                }
+                Ok(())
+            };
+            call.hold(|| stand_in_line).await?;
+            waited = began.elapsed().into();
+        }
+        place.answered = true;
+        let admitted = standing.admitted;
+        let permit = admitted.then(|| place.permit.clone());
+        Ok(Acquired {
+            admitted,
+            exceeded_wait_timeout: !admitted,
+            waited,
+            permit,
+            target: self.target,
+            replayed,
+        })
+    }
+
+    fn decision(reply: &Acquired) -> Option<&'static str> {
+        (!reply.replayed).then_some(if reply.admitted { "admitted" } else { "shed" })
+    }
+}

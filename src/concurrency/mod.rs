@@ -1,0 +1,15 @@
+//! Concurrency: at most so many callers hold a key at a time.
+
+mod acquire;
+mod permit;
+mod view;
+
+pub use acquire::Acquire;
+pub use permit::{Release, Renew};
+pub use view::{List, View};
+
+use crate::{model::Tenant, store::keys::Family};
+
+fn shared_keys(tenant: &Tenant) -> Vec<String> {
+    Family::Concurrency.shared(tenant)
+}

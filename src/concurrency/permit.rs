@@ -1,0 +1,87 @@
+//! Renewing and releasing a permit.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    config::Role,
+    model::{DAY, Id, Result, Span, Target, input, millis},
+    service::{Call, Done, Operation},
+    store::{Script, keys::Family, script},
+};
+
+static RENEW: Script = script!("concurrency/renew", Write).sharing(super::shared_keys).at_most(25);
+pub static RELEASE: Script = script!("concurrency/release", Write).sharing(super::shared_keys).at_most(25);
+
+input! {
+    pub struct Permit {
+        target: Target,
+        /// As `acquire` gave it.
+        permit: Id,
+    }
+}
+
+impl Permit {
+    async fn change(&self, call: &Call, script: &'static Script, lease_ms: Option<u64>) -> Result<Done> {
+        let keys = Family::Concurrency.keys(&call.tenant, &self.target);
+        let record = call.record(&format!("{} {}", keys[0], self.permit.0));
+        call.script(script, keys, json!({"permit": self.permit, "lease_ms": lease_ms, "record": record}))
+            .await
+    }
+}
+
+input! {
+    pub struct Renew {
+        held: Permit,
+        /// How long from now the permit lasts.
+        lease: Span<DAY>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Renewed {
+    /// False if the permit has lapsed or was released. Stop the work.
+    renewed: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for Renew {
+    const NAME: &str = "concurrency/renew";
+    const ABOUT: &str = "Extend a permit's lease";
+    const ROLE: Role = Role::Runner;
+    type Reply = Renewed;
+
+    async fn run(self, call: &Call) -> Result<Renewed> {
+        let Done { done, replayed } = self.held.change(call, &RENEW, Some(millis(self.lease.0))).await?;
+        Ok(Renewed { renewed: done, target: self.held.target, replayed })
+    }
+}
+
+input! {
+    pub struct Release {
+        held: Permit,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Released {
+    released: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for Release {
+    const NAME: &str = "concurrency/release";
+    const ABOUT: &str = "Give back a permit, and let the next caller in";
+    const ROLE: Role = Role::Runner;
+    type Reply = Released;
+
+    async fn run(self, call: &Call) -> Result<Released> {
+        let Done { done, replayed } = self.held.change(call, &RELEASE, None).await?;
+        Ok(Released { released: done, target: self.held.target, replayed })
+    }
+}

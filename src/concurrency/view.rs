@@ -1,0 +1,68 @@
+//! Reading semaphores.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::Role,
+    model::{Result, Target, input},
+    quota::{Found, Keyed, Listing, PageEnd},
+    service::{Call, Operation},
+    store::{Script, keys::Family, script},
+};
+
+static VIEW: Script = script!("concurrency/view", Read);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Semaphore {
+    limit: u64,
+    /// Permits that are out.
+    held: u64,
+    /// Callers in line.
+    waiting: u64,
+}
+
+input! {
+    pub struct View {
+        target: Target,
+    }
+}
+
+impl Operation for View {
+    const NAME: &str = "concurrency/view";
+    const ABOUT: &str = "Read a semaphore";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Found<Semaphore>;
+
+    async fn run(self, call: &Call) -> Result<Self::Reply> {
+        let semaphore = call.script(&VIEW, Family::Concurrency.keys(&call.tenant, &self.target), ()).await?;
+        Ok(Found::new(self.target, semaphore))
+    }
+}
+
+input! {
+    pub struct List {
+        listing: Listing,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Semaphores {
+    /// Sorted by key.
+    semaphores: Vec<Keyed<Semaphore>>,
+    #[serde(flatten)]
+    end: PageEnd,
+}
+
+impl Operation for List {
+    const NAME: &str = "concurrency/list";
+    const ABOUT: &str = "List a scope's semaphores";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Semaphores;
+
+    async fn run(self, call: &Call) -> Result<Semaphores> {
+        let (semaphores, end) =
+            self.listing.page(call, Family::Concurrency, |keys| call.script(&VIEW, keys, ())).await?;
+        Ok(Semaphores { semaphores, end })
+    }
+}

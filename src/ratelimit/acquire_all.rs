@@ -1,0 +1,158 @@
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    acquire::Admission,
+    limit::{Limit, Rate},
+};
+use crate::{
+    config::Role,
+    model::{DAY, Error, Id, Key, Many, Moment, Result, Seconds, SpanOrZero, Target, input},
+    service::{Call, Operation},
+    store::{Script, keys, keys::Family, ride_out, script},
+};
+
+static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(super::shared_keys).at_most(25);
+
+input! {
+    pub struct AcquireAll {
+        /// The limits that must all be free.
+        limits: Many<Limit, 2, 8>,
+        /// The longest wait. The call is shed as soon as it cannot be met.
+        max_wait: SpanOrZero<DAY>,
+        /// False never waits: the call is admitted or shed.
+        block: bool = "true",
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AcquiredAll {
+    #[serde(flatten)]
+    admission: Admission,
+    /// The key that held it longest, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limited_by: Option<Key>,
+    /// In the order of the request.
+    limits: Vec<Headroom>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Headroom {
+    #[serde(flatten)]
+    target: Target,
+    remaining: u64,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    now: Moment,
+    limits: Vec<OfLimit>,
+    #[serde(default)]
+    replayed: bool,
+}
+
+#[derive(Deserialize)]
+struct OfLimit {
+    wait: Seconds,
+    remaining: u64,
+}
+
+impl Outcome {
+    fn wait(&self) -> Duration {
+        self.limits.iter().map(|limit| limit.wait.duration()).max().unwrap_or_default()
+    }
+
+    /// Charges the wait to the limit that causes it.
+    fn blame(&self, held_by: &mut [Duration]) {
+        if let Some(slowest) = self.limits.iter().position(|limit| limit.wait.duration() == self.wait()) {
+            held_by[slowest] += self.wait();
+        }
+    }
+}
+
+impl AcquireAll {
+    fn rates(&self) -> Result<Vec<Rate>> {
+        let limits = &self.limits.0;
+        let rate = |(position, limit): (usize, &Limit)| {
+            let repeated = limits[..position].iter().any(|earlier| earlier.target == limit.target);
+            let twice =
+                || Err(Error::invalid("key", "is that of an earlier limit. Give each a key of its own."));
+            if repeated { twice() } else { limit.rate() }
+                .map_err(|error| error.within(&format!("limits[{position}]")))
+        };
+        limits.iter().enumerate().map(rate).collect()
+    }
+}
+
+impl Operation for AcquireAll {
+    const NAME: &str = "ratelimit/acquire-all";
+    const ABOUT: &str = "Take a slot of several limits at once, or of none";
+    const ROLE: Role = Role::Runner;
+    const HOLDS: bool = true;
+    type Reply = AcquiredAll;
+
+    async fn run(self, call: &Call) -> Result<AcquiredAll> {
+        let (rates, began) = (self.rates()?, Instant::now());
+        let deadline = began + if self.block { self.max_wait.0 } else { Duration::ZERO };
+        let of_limits =
+            self.limits.0.iter().flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target));
+        let keys: Vec<_> = [keys::marks(&call.tenant)].into_iter().chain(of_limits).collect();
+        let ask = |record: Option<&str>| {
+            let quota = call.service.config.quota(Family::Ratelimit);
+            call.script::<Outcome>(
+                &ACQUIRE_ALL,
+                keys.clone(),
+                json!({"limits": rates, "quota": quota, "record": record}),
+            )
+        };
+        let worth_waiting =
+            |outcome: &Outcome| !outcome.wait().is_zero() && Instant::now() + outcome.wait() <= deadline;
+
+        let record = call.record(&keys.join(" "));
+        let mut outcome = ask(record.as_deref()).await?;
+        let (replayed, mut waited) = (outcome.replayed, Seconds::default());
+        let mut held_by = vec![Duration::ZERO; rates.len()];
+        if worth_waiting(&outcome) {
+            // Weir's own retries need a record too, or one whose reply was lost would be charged twice.
+            let record = record.unwrap_or_else(|| Id::random().0);
+            let keep_asking = async {
+                while worth_waiting(&outcome) {
+                    outcome.blame(&mut held_by);
+                    sleep(outcome.wait()).await;
+                    outcome = ride_out(deadline, || ask(Some(&record))).await?;
+                }
+                Ok(())
+            };
+            call.hold(|| keep_asking).await?;
+            waited = began.elapsed().into();
+        }
+        outcome.blame(&mut held_by);
+
+        let (admitted, limits) = (outcome.wait().is_zero(), self.limits.0);
+        let longest =
+            held_by.iter().zip(&limits).filter(|(held, _)| !held.is_zero()).max_by_key(|(held, _)| **held);
+        Ok(AcquiredAll {
+            admission: Admission {
+                admitted,
+                exceeded_wait_timeout: !admitted,
+                waited,
+                retry_after: outcome.wait().into(),
+                remaining: outcome.limits.iter().map(|limit| limit.remaining).min().unwrap_or(0),
+                admit_at: admitted.then(|| outcome.now.rounded_up()),
+                replayed,
+            },
+            limited_by: longest.map(|(_, limit)| limit.target.key.clone()),
+            limits: (limits.into_iter().zip(outcome.limits))
+                .map(|(limit, of_limit)| Headroom { target: limit.target, remaining: of_limit.remaining })
+                .collect(),
+        })
+    }
+
+    fn decision(reply: &AcquiredAll) -> Option<&'static str> {
+        reply.admission.decision()
+    }
+}
