@@ -13,6 +13,8 @@ async fn each_role_may_do_what_the_one_below_may_and_more() {
         + &token("root", "admin", &["*"]);
     let weir = Service::with_config(&config).await;
     let ranks = ["viewer", "runner", "admin", "root"];
+    let keyed = |fields| with(&key("k"), fields);
+    let limits = ["a", "b"].map(|name| with(&key(name), json!({"limit": 1, "every": "1s"})));
 
     for (least, operation, input) in [
         ("viewer", "dedup/view", key("k")),
@@ -20,13 +22,25 @@ async fn each_role_may_do_what_the_one_below_may_and_more() {
         ("viewer", "dedup/list", json!({"scope": "cid"})),
         ("viewer", "ratelimit/view", key("k")),
         ("viewer", "ratelimit/list", json!({"scope": "cid"})),
+        ("viewer", "concurrency/view", key("k")),
+        ("viewer", "concurrency/list", json!({"scope": "cid"})),
+        ("viewer", "batch", json!({"calls": [{"op": "dedup/view", "input": key("k")}]})),
+        ("viewer", "workflows/validate", json!({"workflow": include_str!("../../examples/phishing.yaml")})),
         ("viewer", "quota/view", json!({})),
         ("viewer", "definitions/list", json!({})),
         ("runner", "dedup/claim", claim("k", 60)),
         ("runner", "dedup/set-metadata", metadata("k", "x")),
+        ("runner", "dedup/confirm", key("k")),
+        ("runner", "dedup/renew", keyed(json!({"lease": 60}))),
         ("runner", "dedup/delete", key("k")),
         ("runner", "ratelimit/acquire", rate("k", "smooth", 1, "1s")),
         ("runner", "ratelimit/delete", key("k")),
+        ("runner", "ratelimit/acquire-all", json!({"limits": limits, "max_wait": 0})),
+        ("runner", "ratelimit/pause", keyed(json!({"duration": 1}))),
+        ("runner", "ratelimit/cancel", keyed(json!({"request_id": "r"}))),
+        ("runner", "concurrency/acquire", keyed(json!({"limit": 1, "lease": 60, "max_wait": 0}))),
+        ("runner", "concurrency/renew", keyed(json!({"permit": "p", "lease": 60}))),
+        ("runner", "concurrency/release", keyed(json!({"permit": "p"}))),
         ("admin", "definitions/delete", json!({"definition_id": "wf"})),
         ("root", "quota/set", json!({"dedup": 5})),
     ] {

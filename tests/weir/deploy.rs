@@ -1,4 +1,4 @@
-//! What ships beside the binary: the HAProxy configuration, the compose file and the example.
+//! What ships beside the binary: the HAProxy configuration, the compose file and the examples.
 
 use std::process::Command;
 
@@ -17,6 +17,10 @@ async fn output_of(command: &mut Command) -> String {
     let mut process = Process::spawn(command);
     assert!(process.exited().await.success(), "{command:?} failed");
     process.stdout()
+}
+
+async fn run_example(path: &str) -> String {
+    output_of(in_project("python3").args(["-B", path]).env("WEIR_BIN", env!("CARGO_BIN_EXE_weir"))).await
 }
 
 /// Three replicas behind `deploy/haproxy.cfg`, on a Redis with `deploy/redis.conf`: compose's stack.
@@ -104,13 +108,19 @@ async fn haproxy_does_not_turn_an_aborted_wait_into_an_answer() {
 
 #[tokio::test]
 async fn the_phishing_example_opens_one_case_and_comments_on_it_24_times() {
-    let mut example = in_project("python3");
-    example.args(["-B", "examples/phishing.py"]).env("WEIR_BIN", env!("CARGO_BIN_EXE_weir"));
-    let output = output_of(&mut example).await;
+    let output = run_example("examples/phishing.py").await;
     assert_eq!(output.matches("opened CS-4711").count(), 1, "{output}");
     assert_eq!(output.matches("commented on CS-4711").count(), 24, "{output}");
     assert!(output.contains("on weir-1") && output.contains("on weir-2"), "{output}");
     assert!(output.ends_with("1 case, 24 comments\n"), "{output}");
+}
+
+#[tokio::test]
+async fn the_vendor_example_backs_off_once_and_breaks_no_limit() {
+    let output = run_example("examples/vendor.py").await;
+    assert_eq!(output.matches("got a 429").count(), 1, "{output}");
+    assert!(output.contains("logged 51 calls") && output.ends_with(": 0 breaches\n"), "{output}");
+    assert!(output.contains("on weir-1") && output.contains("on weir-2"), "{output}");
 }
 
 #[tokio::test]

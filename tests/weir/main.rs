@@ -2,6 +2,8 @@
 
 mod access;
 mod actions;
+mod batch;
+mod concurrency;
 mod dedup;
 mod deploy;
 mod dispatch;
@@ -10,6 +12,8 @@ mod expressions;
 mod held;
 mod input;
 mod keys;
+mod leases;
+mod limits;
 mod lua;
 mod observability;
 mod quota;
