@@ -22,6 +22,8 @@ local limiter = {}
 ---@field window Window|nil      the meter of a strict limiter
 ---@field shift number
 ---@field paused_until number
+---@field reached number         the furthest that its clock had run before it was set back
+---@field largest_cost integer
 ---@field revision integer       rises with every change of rate and every pause
 ---@field expires_ms number|nil  nil until it is stored
 ---@field revised boolean|nil    whether its revision is not yet stored
@@ -30,8 +32,8 @@ local limiter = {}
 ---@param window_key string|nil  needed if it is strict
 ---@return Limiter|nil
 function limiter.read(key, window_key)
-  local stored = redis.call("HMGET", key,
-    "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms", "shift_us", "paused_until_us", "revision")
+  local stored = redis.call("HMGET", key, "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms",
+    "shift_us", "paused_until_us", "revision", "reached_us", "largest_cost")
   if not stored[1] then
     return nil
   end
@@ -46,6 +48,8 @@ function limiter.read(key, window_key)
     shift = stored[7] and tonumber(stored[7]) or 0,
     paused_until = stored[8] and tonumber(stored[8]) or 0,
     revision = stored[9] or "0",
+    reached = stored[10] and tonumber(stored[10]) or 0,
+    largest_cost = stored[11] and tonumber(stored[11]) or 1,
   }
   state.window = state.tolerance == "strict" and Window.new(window_key, state) or nil
   return state
@@ -71,7 +75,9 @@ function limiter.at_rate(rate, key, window_key)
   local state, strict = limiter.read(key, window_key), rate.tolerance == "strict"
   if not state then
     -- Revisions start from the clock, so that they never match those of a deleted limiter.
-    state = { key = key, since = now, spent = 0, shift = 0, paused_until = 0, revision = now }
+    state = {
+      key = key, since = now, spent = 0, shift = 0, paused_until = 0, reached = 0, largest_cost = 1, revision = now,
+    }
     if strict then
       redis.call("UNLINK", window_key)
     end
@@ -119,6 +125,10 @@ function limiter.take(state, slot, cost, marks_key)
     marks.count(marks_key, slot + state.every)
   else
     gcra.take(state, meter_time(state), cost)
+    if cost > state.largest_cost then
+      state.largest_cost = cost
+      redis.call("HSET", state.key, "largest_cost", digits(cost))
+    end
   end
 end
 
@@ -157,12 +167,28 @@ function limiter.horizon(state)
   return last_slot, last_slot + state.every
 end
 
---- Moves every slot that is still to be used.
+--- Lets nobody pass until `ends`, and moves the slot at `from` there, with all the others in step.
 ---@param state Limiter
----@param by number
-function limiter.postpone(state, by)
-  state.shift = state.shift + by
+---@param from number
+---@param ends number
+function limiter.postpone(state, from, ends)
+  state.reached = math.max(state.reached, meter_time(state))
+  state.shift, state.paused_until = state.shift + ends - from, ends
   revise(state)
+end
+
+--- When a missed slot can be used without crowding those who may have passed in its place.
+---@param state Limiter
+---@param slot number
+---@return number
+function limiter.clear_of_others(state, slot)
+  local late = math.max(state.reached, meter_time(state)) + state.shift - slot
+  local interval = state.window and state.every or state.every / state.limit
+  if late < math.floor(interval) then
+    return now
+  end
+  local _, refilled = limiter.horizon(state)
+  return math.min(now + math.ceil(interval * state.largest_cost), refilled)
 end
 
 --- Pauses overlap rather than add up, and leave at most one slot in hand for when they end.
@@ -174,8 +200,7 @@ function limiter.pause(state, ends)
     if not state.window then
       gcra.drain(state, meter_time(state))
     end
-    limiter.postpone(state, ends - from)
-    state.paused_until = ends
+    limiter.postpone(state, from, ends)
   end
 end
 
@@ -188,7 +213,8 @@ function limiter.write(state, index)
     redis.call("HSET", key, "limit", digits(state.limit), "every", string.format("%.14g", state.every / 1e6),
       "tolerance", state.tolerance, "revision", state.revision)
     if state.shift > 0 then
-      redis.call("HSET", key, "shift_us", digits(state.shift), "paused_until_us", digits(state.paused_until))
+      redis.call("HSET", key, "shift_us", digits(state.shift), "paused_until_us", digits(state.paused_until),
+        "reached_us", digits(state.reached))
     end
   end
   local last_slot, refilled = limiter.horizon(state)

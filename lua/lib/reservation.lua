@@ -21,7 +21,7 @@ local reservation = {}
 ---@param state Limiter|nil  nil if the limiter was deleted, and its promises simply stand
 function reservation.catch_up(held, state)
   if state then
-    held.slot = math.max(held.slot + math.max(state.shift - held.shift, 0), state.paused_until)
+    held.slot = held.slot + math.max(state.shift - held.shift, 0)
     held.shift = state.shift
   end
 end

@@ -23,7 +23,9 @@ local now = clock.now
 local function resume(first, call, key)
   local answer = first
   if first.shift then
-    reservation.catch_up(first, limiter.read(key))
+    local state = limiter.read(key)
+    reservation.catch_up(first, state)
+    first.slot = math.max(first.slot, state and state.paused_until or 0)
     answer = reservation.answer(first, replay, call.record)
   end
   answer.now, answer.replayed = now, true

@@ -25,15 +25,9 @@ local now = clock.now
 ---@param held Reservation
 ---@param state Limiter
 local function requeue(held, state)
-  local resumes = now + REGROUP
-  -- After this long others may have passed in its place, and it must keep its distance from them.
-  local span = state.tolerance == "smooth" and math.ceil(state.every / state.limit) or state.every
-  if now - held.slot >= span then
-    local _, refilled = limiter.horizon(state)
-    resumes = math.max(resumes, math.min(now + span, refilled))
-  end
+  local resumes = math.max(now + REGROUP, state.paused_until, limiter.clear_of_others(state, held.slot))
   if resumes <= held.deadline then
-    limiter.postpone(state, resumes - held.slot)
+    limiter.postpone(state, held.slot, resumes)
     limiter.write(state, index)
   end
   held.slot, held.shift = resumes, state.shift
@@ -51,7 +45,7 @@ return calls.each(function(call, key, window_key)
   held = recorded or held
   local state = limiter.read(key, window_key)
   reservation.catch_up(held, state)
-  if state and now - held.slot > (call.interrupted and 0 or STALL) then
+  if state and (held.slot < state.paused_until or now - held.slot > (call.interrupted and 0 or STALL)) then
     requeue(held, state)
   end
   return reservation.answer(held, replay, call.record)

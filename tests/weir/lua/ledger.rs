@@ -2,7 +2,7 @@
 
 use redis::Connection;
 
-use super::{EPOCH, HOUR, MINUTE, SECOND, load, start_redis};
+use super::{HOUR, MINUTE, SECOND, evaluate, load, start_redis};
 use crate::support::{RedisServer, Value, json, with};
 
 /// In the order of `lua/lib/ledger.lua`.
@@ -34,18 +34,8 @@ impl Ledger {
 
     fn call(&mut self, now: i64, script: &str, keys: &[&str], arguments: Value) -> Value {
         let shared: Vec<_> = SHARED_KEYS.split(' ').collect();
-        let mut invocation = redis::cmd("EVALSHA");
-        invocation.arg(load(&mut self.redis, script)).arg(shared.len() + keys.len()).arg(&shared).arg(keys);
-        invocation.arg(rmp_serde::to_vec(&json!([shared.len(), keys.len(), arguments])).unwrap());
-        invocation.arg((EPOCH + now) / SECOND).arg(now % SECOND);
-        match invocation.query::<(redis::Value,)>(&mut self.redis).unwrap().0 {
-            redis::Value::BulkString(packed) => rmp_serde::from_slice(&packed).unwrap(),
-            refusal => {
-                let (code, detail): (String, String) = redis::from_redis_value(refusal).unwrap();
-                assert_ne!(code, "unavailable", "{detail}");
-                json!({"refused": code})
-            }
-        }
+        let (sha, list) = (load(&mut self.redis, script), json!([shared.len(), keys.len(), arguments]));
+        evaluate(&mut self.redis, &sha, &[&shared, keys].concat(), &list, now).remove(0)
     }
 
     pub fn start(&mut self, now: i64, execution: &str) -> Value {

@@ -2,15 +2,19 @@
 
 mod caps;
 mod ledger;
+mod missed;
+mod model;
 mod properties;
 mod replay;
+mod strict;
 mod throttle;
 mod timeline;
 
-use redis::{Commands, Connection};
-use serde::Deserialize;
+use std::collections::HashMap;
 
-use crate::support::{RedisServer, json};
+use redis::{Commands, Connection};
+
+use crate::support::{RedisServer, Value, json};
 
 // Times are microseconds since `EPOCH`.
 const MS: i64 = 1_000;
@@ -23,6 +27,8 @@ const DAY: i64 = 24 * HOUR;
 const EPOCH: i64 = 4_102_444_800 * SECOND;
 
 const LIMITER: &str = "weir:{t}:ratelimit:cid:k";
+const WINDOW: &str = "weir:{t}:ratelimit:cid:k:window";
+const MARKS: &str = "marks";
 const RECORDS: &str = "records";
 const RECORDS_BY_EXPIRY: &str = "records-by-expiry";
 const SHARED_KEYS: [&str; 5] = ["quota", "by-expiry", "by-name", RECORDS, RECORDS_BY_EXPIRY];
@@ -41,6 +47,22 @@ fn load(redis: &mut Connection, script: &str) -> String {
     redis::cmd("SCRIPT").arg("LOAD").arg(source.replace(CLOCK, "{ ARGV[2], ARGV[3] }")).query(redis).unwrap()
 }
 
+/// Runs a loaded script at `now`. A refusal comes back as `{"refused": code}`.
+fn evaluate(redis: &mut Connection, sha: &str, keys: &[&str], list: &Value, now: i64) -> Vec<Value> {
+    let mut invocation = redis::cmd("EVALSHA");
+    invocation.arg(sha).arg(keys.len()).arg(keys).arg(rmp_serde::to_vec(list).unwrap());
+    invocation.arg((EPOCH + now) / SECOND).arg(now % SECOND);
+    let decode = |result| match result {
+        redis::Value::BulkString(packed) => rmp_serde::from_slice(&packed).unwrap(),
+        refusal => {
+            let (code, detail): (String, String) = redis::from_redis_value(refusal).unwrap();
+            assert_ne!(code, "unavailable", "{detail}");
+            json!({"refused": code})
+        }
+    };
+    invocation.query::<Vec<redis::Value>>(redis).unwrap().into_iter().map(decode).collect()
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Rate {
     limit: i64,
@@ -56,16 +78,39 @@ fn bursty(limit: i64, every: i64) -> Rate {
     Rate { limit, every, tolerance: "bursty" }
 }
 
+fn strict(limit: i64, every: i64) -> Rate {
+    Rate { limit, every, tolerance: "strict" }
+}
+
 #[derive(Clone)]
 struct Call {
     rate: Rate,
     max_wait: i64,
+    cost: i64,
     record: Option<String>,
+}
+
+impl Call {
+    fn costing(self, cost: i64) -> Self {
+        Self { cost, ..self }
+    }
+
+    fn named(self, record: impl ToString) -> Self {
+        Self { record: Some(record.to_string()), ..self }
+    }
+
+    fn arguments(&self) -> Value {
+        let Self { rate, max_wait, cost, record } = self;
+        json!({
+            "limit": rate.limit, "every": rate.every, "tolerance": rate.tolerance,
+            "max_wait": max_wait, "cost": cost, "record": record, "quota": 10,
+        })
+    }
 }
 
 impl Rate {
     fn within(self, max_wait: i64) -> Call {
-        Call { rate: self, max_wait, record: None }
+        Call { rate: self, max_wait, cost: 1, record: None }
     }
 
     fn at_once(self) -> Call {
@@ -73,28 +118,36 @@ impl Rate {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug)]
 struct Decision {
     slot: i64,
     remaining: i64,
-    #[serde(default)]
     shed: bool,
-    #[serde(default)]
     replayed: bool,
+    reply: Value,
 }
 
-/// One limiter, and the script that decides for it.
+impl From<Value> for Decision {
+    fn from(reply: Value) -> Self {
+        let whole = |field: &str| reply[field].as_i64().unwrap_or_else(|| panic!("no {field} in {reply}"));
+        let (slot, remaining) = (whole("slot") - EPOCH, whole("remaining"));
+        Self { slot, remaining, shed: reply["shed"] == true, replayed: reply["replayed"] == true, reply }
+    }
+}
+
+/// One limiter, and the scripts that decide for it.
 struct Limiter {
     redis: Connection,
-    sha: String,
+    shas: HashMap<&'static str, String>,
     _server: RedisServer,
 }
 
 impl Limiter {
     fn start() -> Self {
         let (server, mut redis) = start_redis();
-        let sha = load(&mut redis, "ratelimit/acquire");
-        Self { redis, sha, _server: server }
+        let verbs = ["acquire", "release", "pause", "cancel"];
+        let shas = verbs.map(|verb| (verb, load(&mut redis, &format!("ratelimit/{verb}")))).into();
+        Self { redis, shas, _server: server }
     }
 
     fn reset(&mut self) {
@@ -112,24 +165,33 @@ impl Limiter {
 
     /// Decides `calls` in one run of the script.
     fn acquire_all(&mut self, now: i64, calls: &[Call]) -> Vec<Decision> {
+        self.run(now, "acquire", calls.iter().map(Call::arguments)).into_iter().map(Decision::from).collect()
+    }
+
+    /// Asks, as a held caller's replica does, whether the slot has come.
+    fn release(&mut self, now: i64, held: &Decision, record: Option<&str>, interrupted: bool) -> Decision {
+        let arguments = json!({"held": held.reply, "record": record, "interrupted": interrupted});
+        self.run(now, "release", [arguments]).remove(0).into()
+    }
+
+    fn pause(&mut self, now: i64, duration: i64) -> bool {
+        self.run(now, "pause", [json!({"duration": duration})])[0]["paused"] == true
+    }
+
+    fn cancel(&mut self, now: i64, record: &str) -> bool {
+        self.run(now, "cancel", [json!({"record": record})])[0]["done"] == true
+    }
+
+    fn run(&mut self, now: i64, verb: &str, calls: impl IntoIterator<Item = Value>) -> Vec<Value> {
         // What Redis would have done by now, were it on the same clock.
         if self.expires_at().is_some_and(|expiry| expiry / MS < now / MS) {
-            let () = self.redis.del(LIMITER).unwrap();
+            let () = self.redis.del(&[LIMITER, WINDOW]).unwrap();
         }
-        let mut invocation = redis::cmd("EVALSHA");
-        invocation.arg(&self.sha).arg(SHARED_KEYS.len() + calls.len()).arg(&SHARED_KEYS);
-        let mut list = vec![json!(SHARED_KEYS.len())];
-        for Call { rate, max_wait, record } in calls {
-            invocation.arg(LIMITER);
-            let arguments = json!({
-                "limit": rate.limit, "every": rate.every, "tolerance": rate.tolerance,
-                "max_wait": max_wait, "record": record, "quota": 10,
-            });
-            list.extend([json!(1), arguments]);
+        let (mut keys, mut list) = (SHARED_KEYS.to_vec(), vec![json!(SHARED_KEYS.len())]);
+        for arguments in calls {
+            keys.extend([LIMITER, WINDOW, MARKS]);
+            list.extend([json!(3), arguments]);
         }
-        invocation.arg(rmp_serde::to_vec(&list).unwrap()).arg((EPOCH + now) / SECOND).arg(now % SECOND);
-        let results: Vec<Vec<u8>> = invocation.query(&mut self.redis).unwrap();
-        let decisions = results.iter().map(|result| rmp_serde::from_slice::<Decision>(result).unwrap());
-        decisions.map(|decision| Decision { slot: decision.slot - EPOCH, ..decision }).collect()
+        evaluate(&mut self.redis, &self.shas[verb], &keys, &list.into(), now)
     }
 }

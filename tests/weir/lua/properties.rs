@@ -33,7 +33,7 @@ fn pauses() -> impl Strategy<Value = i64> {
     prop_oneof![8 => Just(0), 8 => 0..150_i64, 2 => Just(100), 1 => 0..3_000_i64]
 }
 
-fn for_all<S: Strategy>(inputs: S, property: impl Fn(&mut Limiter, S::Value) -> TestCaseResult) {
+pub fn for_all<S: Strategy>(inputs: S, property: impl Fn(&mut Limiter, S::Value) -> TestCaseResult) {
     let config =
         Config { cases: 96, rng_seed: RngSeed::Fixed(7420), failure_persistence: None, ..Config::default() };
     let limiter = RefCell::new(Limiter::start());

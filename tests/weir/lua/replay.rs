@@ -2,13 +2,7 @@
 
 use redis::Commands;
 
-use super::{Call, DAY, HOUR, Limiter, MINUTE, MS, RECORDS, RECORDS_BY_EXPIRY, SECOND, bursty, smooth};
-
-impl Call {
-    fn named(self, record: impl ToString) -> Self {
-        Self { record: Some(record.to_string()), ..self }
-    }
-}
+use super::{DAY, HOUR, Limiter, MINUTE, MS, RECORDS, RECORDS_BY_EXPIRY, SECOND, bursty, smooth};
 
 #[test]
 fn a_reservation_is_resumed_until_five_minutes_after_its_slot() {
