@@ -23,6 +23,7 @@ local limiter = {}
 ---@field shift number
 ---@field paused_until number
 ---@field reached number         the furthest that its clock had run before it was set back
+---@field shortest number|nil    the shortest turn of any rate that it has had
 ---@field largest_cost integer
 ---@field revision integer       rises with every change of rate and every pause
 ---@field expires_ms number|nil  nil until it is stored
@@ -33,7 +34,7 @@ local limiter = {}
 ---@return Limiter|nil
 function limiter.read(key, window_key)
   local stored = redis.call("HMGET", key, "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms",
-    "shift_us", "paused_until_us", "revision", "reached_us", "largest_cost")
+    "shift_us", "paused_until_us", "revision", "reached_us", "largest_cost", "shortest_turn_us")
   if not stored[1] then
     return nil
   end
@@ -50,6 +51,7 @@ function limiter.read(key, window_key)
     revision = stored[9] or "0",
     reached = stored[10] and tonumber(stored[10]) or 0,
     largest_cost = stored[11] and tonumber(stored[11]) or 1,
+    shortest = stored[12] and tonumber(stored[12]) or nil,
   }
   state.window = state.tolerance == "strict" and Window.new(window_key, state) or nil
   return state
@@ -59,6 +61,19 @@ end
 ---@return number
 local function meter_time(state)
   return math.max(now, state.paused_until) - state.shift
+end
+
+--- How long a call keeps its place from the next.
+---@param state Limiter
+---@return number
+local function turn(state)
+  return state.window and state.every or state.every / state.limit
+end
+
+---@param state Limiter
+---@return number
+local function shortest_turn(state)
+  return math.min(math.floor(turn(state)), state.shortest or math.huge)
 end
 
 ---@param state Limiter
@@ -183,12 +198,11 @@ end
 ---@return number
 function limiter.clear_of_others(state, slot)
   local late = math.max(state.reached, meter_time(state)) + state.shift - slot
-  local interval = state.window and state.every or state.every / state.limit
-  if late < math.floor(interval) then
+  if late < shortest_turn(state) then
     return now
   end
   local _, refilled = limiter.horizon(state)
-  return math.min(now + math.ceil(interval * state.largest_cost), refilled)
+  return math.min(now + math.ceil(turn(state) * state.largest_cost), refilled)
 end
 
 --- Pauses overlap rather than add up, and leave at most one slot in hand for when they end.
@@ -211,7 +225,7 @@ function limiter.write(state, index)
   redis.call("HSET", key, "since_us", digits(state.since), "spent", digits(state.spent))
   if state.revised then
     redis.call("HSET", key, "limit", digits(state.limit), "every", string.format("%.14g", state.every / 1e6),
-      "tolerance", state.tolerance, "revision", state.revision)
+      "tolerance", state.tolerance, "revision", state.revision, "shortest_turn_us", digits(shortest_turn(state)))
     if state.shift > 0 then
       redis.call("HSET", key, "shift_us", digits(state.shift), "paused_until_us", digits(state.paused_until),
         "reached_us", digits(state.reached))

@@ -36,3 +36,13 @@ fn they_keep_their_distance_from_a_newcomer_whichever_comes_back_first() {
         assert_eq!(limiter.release(second.slot, &second, None, false).slot, 50 * SECOND);
     }
 }
+
+#[test]
+fn they_keep_their_distance_from_one_who_passed_at_a_rate_since_lowered() {
+    let (slow, fast) = (smooth(1, 12 * SECOND), smooth(3, 12 * SECOND));
+    let (mut limiter, [held]) = queue(slow);
+    assert!(limiter.acquire(0, fast.at_once()).shed);
+    assert!(!limiter.acquire(16 * SECOND, fast.at_once()).shed);
+    assert!(limiter.acquire(16 * SECOND, slow.at_once()).shed);
+    assert_eq!(limiter.release(16 * SECOND, &held, None, true).slot, 28 * SECOND);
+}
