@@ -57,18 +57,17 @@ end
 
 --- Drops up to `most` expired members.
 ---@param most integer
----@return boolean more  whether any may be left
+---@return integer reaped  `most` if any may be left
 function Index:reap(most)
   local before_now = "(" .. digits(clock.now_ms)
   local expired = redis.call("ZRANGE", self.by_expiry, "-inf", before_now, "BYSCORE", "LIMIT", 0, most)
   if #expired == most and self:used() == 0 then
     redis.call("UNLINK", self.by_expiry, self.by_name)
-    return false
   elseif #expired > 0 then
     redis.call("ZREM", self.by_expiry, unpack(expired))
     redis.call("ZREM", self.by_name, unpack(expired))
   end
-  return #expired == most
+  return #expired
 end
 
 --- Writes the counter, and makes the indexes expire soon after their last member.

@@ -7,6 +7,13 @@
 local calls = require("lib.calls")
 local Index = require("lib.index")
 
+local REAPED_AT_ONCE = 500
+
 return calls.each(function(call, ...)
-  return Index.new(call.family, ...):reap(500)
+  local index = Index.new(call.family, ...)
+  local reaped = index:reap(REAPED_AT_ONCE)
+  if reaped > 0 then
+    index:touch()
+  end
+  return reaped == REAPED_AT_ONCE
 end)

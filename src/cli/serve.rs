@@ -24,7 +24,7 @@ use crate::{
     dispatch::{self, Actions},
     http::{self, Access},
     service::{Metrics, Service},
-    store::{PrivateRedis, RedisUrl, Store},
+    store::{NotYet, PrivateRedis, RedisUrl, Store, TlsFiles},
 };
 
 #[derive(Args)]
@@ -35,6 +35,8 @@ pub struct Serve {
     /// The Redis that replicas share [default: start a private one]
     #[arg(long, env = "WEIR_REDIS_URL", value_name = "URL", hide_env_values = true)]
     redis_url: Option<String>,
+    #[command(flatten)]
+    tls: TlsFiles,
     /// The config file, in TOML
     #[arg(long, env = "WEIR_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -68,7 +70,8 @@ impl Serve {
                 format!("redis://127.0.0.1:{}", redis.port)
             }
         };
-        let outcome = serve(listener, config, access, &url).await;
+        let outcome =
+            async { serve(listener, config, access, RedisUrl::parse(&url, &self.tls)?).await }.await;
         if let Some(redis) = private {
             redis.stop().await;
         }
@@ -126,24 +129,24 @@ fn admin_token() -> anyhow::Result<Option<String>> {
     Ok(token)
 }
 
-async fn serve(listener: TcpListener, config: Config, access: Access, url: &str) -> anyhow::Result<()> {
+async fn serve(listener: TcpListener, config: Config, access: Access, url: RedisUrl) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics = Metrics::default();
-    let store = Store::new(RedisUrl::parse(url)?, metrics.store.clone())?;
+    let store = Store::new(url, config.min_replicas.get(), metrics.store.clone());
     let allow_eviction = config.allow_eviction.get();
     let actions = Actions::from_config(&config).await?;
     let service = Arc::new(Service::new(config, store.clone(), metrics, actions));
 
-    let mut admitted = store.admit(allow_eviction).await?;
-    if !admitted {
-        tracing::warn!("Redis does not answer; calls get 503 until it does");
+    let mut obstacle = store.admit(allow_eviction).await?;
+    if let Some(NotYet(cause)) = &obstacle {
+        tracing::warn!(cause, "Redis does not answer; calls get 503 until it does");
     }
     let guard = async {
-        while !admitted {
+        while obstacle.is_some() {
             sleep(Duration::from_millis(250)).await;
-            admitted = store.admit(allow_eviction).await?;
+            obstacle = store.admit(allow_eviction).await?;
         }
-        store.keep_checking_format().await;
+        store.keep_up().await;
         anyhow::Ok(())
     };
     let drain_on_signal = async {

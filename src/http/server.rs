@@ -12,6 +12,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Access, App, api, pages};
@@ -22,6 +23,8 @@ use crate::{
 
 /// For a request's head to arrive, and so also for an idle connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(15);
+/// For a client that has stopped reading its reply.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_HEAD_BYTES: usize = 32 * 1024;
 /// New connections are still served for this long after `/readyz` turns, until balancers notice.
 const LAME_DUCK: Duration = Duration::from_millis(500);
@@ -67,12 +70,14 @@ fn router(app: &Arc<App>) -> Router {
 
 async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
     let _ = stream.set_nodelay(true);
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(WRITE_TIMEOUT));
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
             .max_buf_size(MOST_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router))
     );
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -82,6 +82,10 @@ pub fn agenda(tag: &Tenant) -> Vec<String> {
     vec![format!("weir:work:{{{tag}}}"), format!("weir:work:{{{tag}}}:registered")]
 }
 
+pub fn acknowledgement(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["ack"])
+}
+
 pub fn probe(tag: &Tenant, replica: &str) -> String {
     format!("weir:probe:{{{tag}}}:{replica}")
 }

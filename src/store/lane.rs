@@ -4,79 +4,89 @@
 //! gathered into one run of it. There is no timer, so a lone caller waits for nobody. A lane never
 //! sends a call again unless Redis said that it did not run.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use deadpool_redis::{Connection, Pool, PoolError};
-use redis::{RedisError, Value, aio::ConnectionLike};
-use serde::Serialize;
-use tokio::sync::{mpsc, oneshot};
+use redis::{RedisResult, Value, aio::ConnectionLike};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::coop::unconstrained,
+};
 
-use super::{Script, StoreMetrics};
-use crate::model::{Error, Result, Tenant};
+use super::{
+    Script, StoreMetrics, keys,
+    node::NodeSettings,
+    run::{Failure, Job, Request, Run, gather},
+    script,
+    url::Address,
+};
+use crate::model::{Error, Tenant};
 
-/// Bounds the memory that a slow Redis can make a replica use.
+static ACKNOWLEDGE: Script = script!("store/acknowledge", Write);
+
+/// Bounds what callers that have given up on a slow Redis leave behind.
 const QUEUE: usize = 16_384;
 const MOST_CALLS_PER_TRIP: usize = 1024;
 /// After this long without a call, the pool checks the connection before it is trusted again.
 const TRUSTED_IDLE: Duration = Duration::from_secs(1);
-
-pub struct Request {
-    pub script: &'static Script,
-    pub tenant: Tenant,
-    keys: Vec<String>,
-    /// MessagePack: the number of keys, then the arguments.
-    packed: Vec<u8>,
-}
-
-impl Request {
-    pub fn new(
-        script: &'static Script,
-        tenant: &Tenant,
-        keys: Vec<String>,
-        arguments: impl Serialize,
-    ) -> Self {
-        let mut packed = Vec::with_capacity(160);
-        pack(&mut packed, &keys.len());
-        pack(&mut packed, &arguments);
-        Self { script, tenant: tenant.clone(), keys, packed }
-    }
-}
-
-fn pack(into: &mut Vec<u8>, value: &impl Serialize) {
-    rmp_serde::encode::write_named(into, value).expect("arguments are plain data, and a Vec takes any write");
-}
-
-struct Job {
-    request: Request,
-    /// Gets the result as MessagePack.
-    reply: oneshot::Sender<Result<Vec<u8>>>,
-}
+const WAIT_FOR_REPLICAS_MS: u64 = 1000;
 
 pub struct Lane(mpsc::Sender<Job>);
 
 impl Lane {
-    pub fn start(pool: Pool, metrics: StoreMetrics) -> Self {
-        let (sender, jobs) = mpsc::channel(QUEUE);
-        tokio::spawn(Driver { pool, metrics, connection: None, failing: false }.run(jobs));
-        Self(sender)
+    /// A lane for reads, and one whose answers wait for `min_replicas`.
+    pub fn start_pair(pool: &Pool, (host, port): &Address, settings: &NodeSettings) -> [Self; 2] {
+        let demotions = Arc::new(AtomicU32::new(0));
+        [0, settings.min_replicas].map(|min_replicas| {
+            let (sender, jobs) = mpsc::channel(QUEUE);
+            let driver = Driver {
+                node: format!("{host}:{port}"),
+                pool: pool.clone(),
+                metrics: settings.metrics.clone(),
+                min_replicas,
+                demotions: demotions.clone(),
+                held: None,
+                failing: false,
+            };
+            tokio::spawn(driver.run(jobs));
+            Self(sender)
+        })
     }
 
-    pub async fn call(&self, request: Request) -> Result<Vec<u8>> {
+    pub async fn call(&self, request: Request) -> Result<Vec<u8>, Failure> {
         let (reply, result) = oneshot::channel();
-        self.0
-            .try_send(Job { request, reply })
-            .map_err(|_| Error::unavailable("This replica is overloaded"))?;
+        // A task that is made to yield here could send a batch's calls out of order.
+        let _ = unconstrained(self.0.send(Job { request, reply })).await;
         result.await.map_err(|_| Error::unavailable("Redis gave no answer"))?
     }
 }
 
 struct Driver {
+    node: String,
     pool: Pool,
     metrics: StoreMetrics,
-    /// With the time of its last answer.
-    connection: Option<(Connection, Instant)>,
+    min_replicas: u64,
+    /// Raised when the server turns out to be a replica. Its name may lead to the new primary by now.
+    demotions: Arc<AtomicU32>,
+    held: Option<Held>,
     /// An outage is logged when it begins and ends, not for every call.
     failing: bool,
+}
+
+struct Held {
+    connection: Connection,
+    answered: Instant,
+    demotions: u32,
+}
+
+fn is_error(reply: &Value, code: &str) -> bool {
+    matches!(reply, Value::ServerError(error) if error.code() == code)
 }
 
 impl Driver {
@@ -89,81 +99,77 @@ impl Driver {
             if runs.is_empty() {
                 continue;
             }
-            match self.round_trip(&runs).await {
-                Ok(replies) => {
+            let cause = match self.round_trip(&runs).await {
+                Ok(Some(replies)) => {
                     if std::mem::take(&mut self.failing) {
-                        tracing::info!("Redis answers again");
+                        tracing::info!(node = self.node, "Redis answers again");
                     }
-                    runs.into_iter().zip(replies).for_each(|(run, reply)| self.answer(run, reply));
+                    let refused = replies.iter().filter(|reply| matches!(reply, Value::ServerError(_)));
+                    self.metrics.errors.inc_by(refused.count() as u64);
+                    runs.into_iter().zip(replies).for_each(|(run, reply)| run.answer(reply));
+                    continue;
                 }
-                Err(cause) => {
-                    self.metrics.errors.inc();
-                    if !std::mem::replace(&mut self.failing, true) {
-                        tracing::warn!(%cause, "Redis does not answer");
-                    }
-                    let error = Error::unavailable(format!("Redis does not answer ({cause})"));
-                    runs.into_iter().for_each(|run| run.fail(&error));
+                Ok(None) => {
+                    format!("Fewer Redis replicas than `min_replicas` ({}) have the write", self.min_replicas)
                 }
+                Err(error) => format!("Redis does not answer ({error})"),
+            };
+            self.metrics.errors.inc();
+            if !std::mem::replace(&mut self.failing, true) {
+                tracing::warn!(node = self.node, "{cause}");
             }
+            runs.into_iter().for_each(|run| run.fail(&cause));
         }
     }
 
-    async fn round_trip(&mut self, runs: &[Run]) -> Result<Vec<Value>, PoolError> {
-        let trusted = self.connection.take().filter(|(_, used)| used.elapsed() < TRUSTED_IDLE);
-        let mut connection = match trusted {
-            Some((connection, _)) => connection,
-            None => self.pool.get().await?,
-        };
+    /// None if the replies cannot be trusted to survive a failover.
+    async fn round_trip(&mut self, runs: &[Run]) -> Result<Option<Vec<Value>>, PoolError> {
+        let demotions = self.demotions.load(Ordering::Relaxed);
+        let mut connection = self.connection(demotions).await?;
         self.metrics.script_calls.inc_by(runs.len() as u64);
-        match send(&mut connection, runs).await {
-            Ok(replies) => {
-                self.connection = Some((connection, Instant::now()));
-                Ok(replies)
+        let exchange = async {
+            let replies = send(&mut connection, runs).await?;
+            if replies.iter().any(|reply| is_error(reply, "READONLY")) {
+                self.demotions.fetch_add(1, Ordering::Relaxed);
             }
-            Err(error) => {
-                drop(Connection::take(connection));
-                Err(error.into())
+            let ran = runs.iter().zip(&replies).find(|(_, reply)| matches!(reply, Value::Array(_)));
+            if let Some((run, _)) = ran.filter(|_| self.min_replicas > 0) {
+                return Ok(replicated(&mut connection, run.tenant(), self.min_replicas)
+                    .await?
+                    .then_some(replies));
             }
+            RedisResult::Ok(Some(replies))
+        };
+        let outcome = exchange.await;
+        match outcome {
+            Ok(_) => self.held = Some(Held { connection, answered: Instant::now(), demotions }),
+            Err(_) => drop(Connection::take(connection)),
         }
+        Ok(outcome?)
     }
 
-    fn answer(&self, run: Run, reply: Value) {
-        match reply {
-            Value::Array(results) => {
-                for (job, result) in run.0.into_iter().zip(results) {
-                    let _ = job.reply.send(unwrap_result(result));
-                }
+    async fn connection(&mut self, demotions: u32) -> Result<Connection, PoolError> {
+        match self.held.take() {
+            Some(held) if held.demotions != demotions => {
+                drop(Connection::take(held.connection));
+                self.pool.retain(|_, _| false);
             }
-            refusal => {
-                self.metrics.errors.inc();
-                run.fail(&Error::unavailable(match refusal {
-                    Value::ServerError(error) if error.code() == "OOM" => "Redis is full".to_owned(),
-                    Value::ServerError(error) => format!("Redis refused the call ({error})"),
-                    _ => "Redis gave an answer that Weir does not understand".to_owned(),
-                }));
-            }
+            Some(held) if held.answered.elapsed() < TRUSTED_IDLE => return Ok(held.connection),
+            _ => {}
         }
+        self.pool.get().await
     }
-}
-
-/// A call's result, or the `{code, detail}` that it was refused with.
-fn unwrap_result(result: Value) -> Result<Vec<u8>> {
-    if let Value::BulkString(packed) = result {
-        return Ok(packed);
-    }
-    let (code, detail): (String, String) = redis::from_redis_value(result).map_err(Error::unavailable)?;
-    Err(Error::new(serde_json::from_value(code.into()).map_err(Error::unavailable)?, detail))
 }
 
 /// Sends the runs as one pipeline, and once more, with their source, those that Redis did not know.
-async fn send(connection: &mut Connection, runs: &[Run]) -> Result<Vec<Value>, RedisError> {
+async fn send(connection: &mut Connection, runs: &[Run]) -> RedisResult<Vec<Value>> {
     let mut pipeline = redis::Pipeline::with_capacity(runs.len());
     for run in runs {
         pipeline.add_command(run.command("EVALSHA", run.script().sha1()));
     }
     let mut replies = connection.req_packed_commands(&pipeline, 0, runs.len()).await?;
 
-    let unknown = |reply: &Value| matches!(reply, Value::ServerError(error) if error.code() == "NOSCRIPT");
+    let unknown = |reply: &Value| is_error(reply, "NOSCRIPT");
     pipeline.clear();
     for (run, _) in runs.iter().zip(&replies).filter(|(_, reply)| unknown(reply)) {
         pipeline.add_command(run.command("EVAL", run.script().source));
@@ -179,50 +185,11 @@ async fn send(connection: &mut Connection, runs: &[Run]) -> Result<Vec<Value>, R
     Ok(replies)
 }
 
-/// One tenant's calls of one script, in arrival order. Never empty.
-struct Run(Vec<Job>);
-
-fn gather(jobs: &mut Vec<Job>) -> Vec<Run> {
-    fn group(job: &Job) -> (*const Script, &Tenant) {
-        (job.request.script, &job.request.tenant)
-    }
-    jobs.sort_by(|a, b| group(a).cmp(&group(b)));
-    let mut runs: Vec<Run> = Vec::new();
-    for job in jobs.drain(..) {
-        match runs.last_mut() {
-            Some(Run(run)) if group(&run[0]) == group(&job) && run.len() < job.request.script.most_calls => {
-                run.push(job);
-            }
-            _ => runs.push(Run(vec![job])),
-        }
-    }
-    runs
-}
-
-impl Run {
-    fn script(&self) -> &'static Script {
-        self.0[0].request.script
-    }
-
-    fn command(&self, verb: &str, script: &str) -> redis::Cmd {
-        let shared = (self.script().shared_keys)(&self.0[0].request.tenant);
-        let own: Vec<_> = self.0.iter().flat_map(|job| &job.request.keys).collect();
-
-        const ARRAY_16: u8 = 0xdc;
-        let mut calls = vec![ARRAY_16];
-        calls.extend((1 + 2 * self.0.len() as u16).to_be_bytes());
-        pack(&mut calls, &shared.len());
-        self.0.iter().for_each(|job| calls.extend_from_slice(&job.request.packed));
-
-        let keys = shared.len() + own.len();
-        let mut command = redis::Cmd::with_capacity(keys + 4, 64 * keys + calls.len() + 64);
-        command.arg(verb).arg(script).arg(keys).arg(shared).arg(own).arg(calls);
-        command
-    }
-
-    fn fail(self, error: &Error) {
-        for job in self.0 {
-            let _ = job.reply.send(Err(error.clone()));
-        }
-    }
+/// Whether enough replicas have everything that the primary has done so far.
+async fn replicated(connection: &mut Connection, tenant: &Tenant, min_replicas: u64) -> RedisResult<bool> {
+    let mut pipeline = redis::pipe();
+    pipeline.cmd("EVAL").arg(ACKNOWLEDGE.source).arg(1).arg(keys::acknowledgement(tenant));
+    pipeline.cmd("WAIT").arg(min_replicas).arg(WAIT_FOR_REPLICAS_MS);
+    let replies = connection.req_packed_commands(&pipeline, 0, 2).await?;
+    Ok(matches!(replies[..], [Value::Okay, Value::Int(replicas)] if replicas as u64 >= min_replicas))
 }

@@ -1,37 +1,48 @@
 //! Everything that talks to Redis: connections, key names, script calls and notifications.
 
+mod discovery;
 mod guard;
 pub mod keys;
 mod lane;
 mod node;
 mod notifications;
 mod private;
+mod run;
 mod script;
 mod signals;
 mod topology;
+mod url;
+mod watch;
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::select_ok;
 use parking_lot::RwLock;
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use notifications::Watch;
+pub use guard::NotYet;
 pub use private::PrivateRedis;
 pub(crate) use script::script;
 pub use script::{Effect, Script};
-pub use topology::RedisUrl;
+pub use url::{RedisUrl, TlsFiles};
 
-use crate::model::{Error, Moment, Result, Tenant};
-use lane::Request;
+use crate::model::{Error, Result, Tenant};
+use node::NodeSettings;
+use run::{Failure, Request};
 use signals::{Listener, Signals};
-use topology::Topology;
+use topology::{Topology, tag};
+use url::Deployment;
+use watch::Watch;
 
-/// The longest that a caller waits for Redis, queueing included.
+/// The longest that a caller waits for Redis, queueing and redirects included.
 const PATIENCE: Duration = Duration::from_millis(2500);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Enough that each shard of most clusters holds one.
+const CLUSTER_AGENDAS: u32 = 16;
 
-static TIME: Script = script!("store/time", Read);
+static PING: Script = script!("store/ping", Read);
 
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -46,21 +57,18 @@ struct Inner {
 /// Counters that the store raises, for `/metrics`.
 #[derive(Clone, Default)]
 pub struct StoreMetrics {
-    pub script_calls: prometheus_client::metrics::counter::Counter,
-    pub errors: prometheus_client::metrics::counter::Counter,
-    pub polling_nodes: prometheus_client::metrics::gauge::Gauge,
+    pub script_calls: Counter,
+    pub errors: Counter,
+    pub polling_nodes: Gauge,
 }
 
 impl Store {
     /// Connects lazily. Calls are refused until [`Store::admit`] has succeeded.
-    pub fn new(url: RedisUrl, metrics: StoreMetrics) -> anyhow::Result<Self> {
-        let objection = RwLock::new(Some(Error::unavailable("Redis has not answered yet")));
+    pub fn new(url: RedisUrl, min_replicas: u64, metrics: StoreMetrics) -> Self {
         let signals = Signals::default();
-        Ok(Self(Arc::new(Inner {
-            topology: Topology::new(url, metrics, signals.clone())?,
-            signals,
-            objection,
-        })))
+        let topology = Topology::new(url, NodeSettings { min_replicas, metrics, signals: signals.clone() });
+        let objection = RwLock::new(Some(Error::unavailable("Redis has not answered yet")));
+        Self(Arc::new(Inner { topology, signals, objection }))
     }
 
     /// Runs one call of a script, together with whatever else the tenant has queued for it.
@@ -71,40 +79,66 @@ impl Store {
         keys: Vec<String>,
         arguments: impl Serialize,
     ) -> Result<T> {
-        if let Some(objection) = self.0.objection.read().clone() {
-            return Err(objection);
-        }
-        self.send(Request::new(script, tenant, keys, arguments)).await
+        self.admitted()?;
+        self.send(tenant.as_str(), Request::new(script, tenant, keys, arguments)).await
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        let node = self.0.topology.node_for(&request.tenant);
-        timeout(PATIENCE, node.call(request)).await.map_err(|_| Error::unavailable("Redis is too slow"))?
+    fn admitted(&self) -> Result<()> {
+        self.0.objection.read().clone().map_or(Ok(()), Err)
     }
 
-    pub async fn time(&self, tenant: &Tenant) -> Result<Moment> {
-        self.call(&TIME, tenant, vec![], ()).await
+    /// `hashed` is what decides the slot of the request's keys.
+    async fn send<T: DeserializeOwned>(&self, hashed: &str, mut request: Request) -> Result<T> {
+        let topology = &self.0.topology;
+        let mut cause = "Redis is too slow";
+        let follow_redirects = async {
+            loop {
+                let node = topology
+                    .node_for(hashed)
+                    .ok_or_else(|| Error::unavailable("No Redis holds this tenant"))?;
+                match node.link.call(request).await {
+                    Ok(result) => return Ok(result),
+                    Err(Failure::Final(error)) => return Err(error),
+                    Err(Failure::Elsewhere(redirect)) => {
+                        cause = "The tenant's Redis is no primary, or its slot is moving";
+                        request = redirect.0;
+                        topology.doubt(redirect.1);
+                        sleep(RETRY_PAUSE).await;
+                    }
+                }
+            }
+        };
+        let outcome = timeout(PATIENCE, follow_redirects).await;
+        outcome.map_err(|_| Error::unavailable(cause))?
     }
 
+    /// One shard that answers is enough: a replica that left the balancer would fail the other shards' tenants too.
     pub async fn ping(&self) -> Result<()> {
-        self.time(&Tenant::default()).await.map(drop)
+        self.admitted()?;
+        let nodes = self.0.topology.nodes();
+        select_ok(nodes.iter().map(|node| Box::pin(self.call::<bool>(&PING, &node.home, vec![], ()))))
+            .await
+            .map(drop)
     }
 
     pub fn listen(&self, topic: &str) -> Listener {
         self.0.signals.listen(topic)
     }
 
-    /// The hash tags of all agendas.
-    pub fn agendas(&self) -> Vec<Tenant> {
-        vec![self.agenda_for(&Tenant::default())]
-    }
-
-    pub fn agenda_for(&self, _: &Tenant) -> Tenant {
-        Tenant::new("0").expect("a digit is a valid tag")
-    }
-
     pub fn watch(&self, tenant: &Tenant, key: &str) -> Watch {
-        self.0.topology.node_for(tenant).watch(key)
+        Watch::new(self.0.topology.map.subscribe(), tenant, key)
+    }
+
+    /// The hash tags of all agendas.
+    pub fn agendas(&self) -> impl Iterator<Item = Tenant> + use<> {
+        (0..if self.0.topology.url.deployment == Deployment::Cluster { CLUSTER_AGENDAS } else { 1 }).map(tag)
+    }
+
+    /// An agenda on the tenant's own shard if there is one, so that no other shard's death stops its work.
+    pub fn agenda_for(&self, tenant: &Tenant) -> Tenant {
+        let map = self.0.topology.map.borrow();
+        let holder = |tag: &Tenant| map.node_for(tag.as_str()).map(Arc::as_ptr);
+        self.agendas().find(|tag| holder(tag) == holder(tenant)).unwrap_or_else(|| tag(0))
     }
 }
 

@@ -1,42 +1,53 @@
 //! One Redis primary, and this replica's three connections to it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use deadpool_redis::{Manager, Pool, Runtime};
-use redis::{AsyncConnectionConfig, Client, ConnectionInfo, io::tcp::TcpSettings};
+use deadpool_redis::{Manager, Pool, PoolError, Runtime};
+use redis::{AsyncConnectionConfig, Client, ConnectionInfo};
 use serde::de::DeserializeOwned;
 
 use super::{
     Effect, StoreMetrics,
-    lane::{Lane, Request},
-    notifications::{Notifications, Watch},
+    lane::Lane,
+    notifications::Notifications,
+    run::{Failure, Request},
     signals::Signals,
+    url::Address,
 };
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Tenant};
 
 pub const TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Node {
-    pub link: Link,
-    notifications: Notifications,
-}
-
-/// The connections that carry commands.
 #[derive(Clone)]
-pub struct Link {
-    pub pool: Pool,
-    lanes: std::sync::Arc<Lanes>,
+pub struct NodeSettings {
+    pub min_replicas: u64,
+    pub metrics: StoreMetrics,
+    pub signals: Signals,
 }
 
-/// Reads have a lane of their own, so that they go on while writes are stalled.
-struct Lanes {
+pub struct Node {
+    pub address: Address,
+    /// A hash tag whose slot is on this node.
+    pub home: Tenant,
+    pub link: Arc<Link>,
+    pub notifications: Notifications,
+}
+
+/// The connections that carry commands. Reads have a lane of their own, so that they go on while
+/// writes wait for Redis's replicas.
+pub struct Link {
+    pool: Pool,
     reads: Lane,
     writes: Lane,
 }
 
 impl Node {
-    pub fn new(info: ConnectionInfo, metrics: &StoreMetrics, signals: Signals) -> anyhow::Result<Self> {
-        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+    pub fn new(
+        address: Address,
+        home: Tenant,
+        info: ConnectionInfo,
+        settings: &NodeSettings,
+    ) -> anyhow::Result<Self> {
         let timeouts = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
@@ -45,36 +56,25 @@ impl Node {
             .recycle_timeout(Some(TIMEOUT / 4))
             .runtime(Runtime::Tokio1)
             .build()?;
-        let lane = || Lane::start(pool.clone(), metrics.clone());
-        let link = Link { lanes: Lanes { reads: lane(), writes: lane() }.into(), pool };
-        let notifications = Notifications::start(Client::open(info)?, link.clone(), metrics.clone(), signals);
-        Ok(Self { link, notifications })
-    }
-
-    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        self.link.call(request).await
-    }
-
-    pub fn watch(&self, key: &str) -> Watch {
-        self.notifications.watch(key)
+        let [reads, writes] = Lane::start_pair(&pool, &address, settings);
+        let link = Arc::new(Link { pool, reads, writes });
+        let notifications = Notifications::start(Client::open(info)?, link.clone(), &home, settings);
+        Ok(Self { address, home, link, notifications })
     }
 }
 
 impl Link {
-    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T, Failure> {
         let script = request.script;
-        let lane = if script.effect == Effect::Write { &self.lanes.writes } else { &self.lanes.reads };
+        let lane = if script.effect == Effect::Write { &self.writes } else { &self.reads };
         rmp_serde::from_slice(&lane.call(request).await?).map_err(|error| {
             tracing::error!(script = script.name, %error, "a script's result cannot be read");
-            Error::unavailable("Redis holds a value that Weir cannot read")
+            Error::unavailable("Redis holds a value that Weir cannot read").into()
         })
     }
 
     /// For the rare command that is no script.
-    pub async fn query<T: redis::FromRedisValue>(
-        &self,
-        command: &redis::Cmd,
-    ) -> Result<T, deadpool_redis::PoolError> {
+    pub async fn query<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, PoolError> {
         Ok(command.query_async(&mut self.pool.get().await?).await?)
     }
 }

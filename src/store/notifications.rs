@@ -15,6 +15,7 @@ use std::{
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
 use redis::{Client, aio::PubSubSink};
 use tokio::{
     sync::{Notify, watch},
@@ -24,8 +25,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Script, StoreMetrics, keys,
-    lane::Request,
-    node::{Link, TIMEOUT},
+    node::{Link, NodeSettings, TIMEOUT},
+    run::Request,
     script,
     signals::{self, Signals},
 };
@@ -52,7 +53,8 @@ pub struct Notifications {
 }
 
 struct Shared {
-    link: Link,
+    link: Arc<Link>,
+    home: Tenant,
     signals: Signals,
     channel_prefix: String,
     probe_key: String,
@@ -72,13 +74,13 @@ struct Bells {
 }
 
 /// One key's bell. Dropping the last one ends the subscription.
-pub struct Watch {
+pub struct Bell {
     shared: Arc<Shared>,
     channel: String,
     bell: watch::Receiver<()>,
 }
 
-impl Watch {
+impl Bell {
     /// Returns when the key should be read again. It also rings once the subscription stands,
     /// so nothing is missed between a read and the subscription.
     pub async fn rung(&mut self) {
@@ -86,7 +88,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Bell {
     fn drop(&mut self) {
         let mut bells = self.shared.bells.lock();
         // Swapped out under the lock, so that of two watches dropped at once one is the last.
@@ -100,12 +102,14 @@ impl Drop for Watch {
 }
 
 impl Notifications {
-    pub fn start(client: Client, link: Link, metrics: StoreMetrics, signals: Signals) -> Self {
+    pub fn start(client: Client, link: Arc<Link>, home: &Tenant, settings: &NodeSettings) -> Self {
+        let NodeSettings { metrics, signals, .. } = settings.clone();
         let shared = Arc::new(Shared {
             link,
+            home: home.clone(),
             signals,
             channel_prefix: format!("__keyspace@{}__:", client.get_connection_info().redis_settings().db()),
-            probe_key: keys::probe(&Tenant::default(), &Id::random().0),
+            probe_key: keys::probe(home, &Id::random().0),
             bells: Mutex::default(),
             stale: Notify::new(),
             reconnect: Notify::new(),
@@ -120,14 +124,31 @@ impl Notifications {
         Self { shared, _task: AbortOnDropHandle::new(task) }
     }
 
-    pub fn watch(&self, key: &str) -> Watch {
+    pub fn watch(&self, key: &str) -> Bell {
         let channel = format!("{}{key}", self.shared.channel_prefix);
         let mut bells = self.shared.bells.lock();
         let bell =
             bells.by_channel.entry(channel.clone()).or_insert_with(|| watch::Sender::new(())).subscribe();
         bells.changed.insert(channel.clone());
         self.shared.stale.notify_one();
-        Watch { shared: self.shared.clone(), channel, bell }
+        Bell { shared: self.shared.clone(), channel, bell }
+    }
+}
+
+/// Counts a node among those that poll, for as long as it lives.
+struct Polling(Gauge);
+
+impl Polling {
+    fn begin(nodes: &Gauge) -> Self {
+        tracing::warn!("keyspace notifications do not arrive, so waiters poll; see notify-keyspace-events");
+        nodes.inc();
+        Self(nodes.clone())
+    }
+}
+
+impl Drop for Polling {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }
 
@@ -213,21 +234,17 @@ impl Shared {
     async fn keep_probing(&self, metrics: StoreMetrics) {
         let mut beats = interval(BEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut silent, mut probes, mut polling) = (0, 0, false);
+        let (mut silent, mut probes, mut polling) = (0, 0, None);
         for beat in (1..=SAFETY_NET_BEATS).cycle() {
             beats.tick().await;
             let all_well = self.evidence.swap(0, Ordering::Relaxed) == ALL_WELL;
             let watching = !self.bells.lock().by_channel.is_empty();
             silent = if all_well || !watching { 0 } else { silent + 1 };
             // The first beats after a quiet time have no earlier probe to go by.
-            if polling != (silent > 3) {
-                polling = !polling;
-                metrics.polling_nodes.inc_by(if polling { 1 } else { -1 });
-                if polling {
-                    tracing::warn!(
-                        "keyspace notifications do not arrive, so waiters poll; see notify-keyspace-events"
-                    );
-                }
+            if silent <= 3 {
+                polling = None;
+            } else if polling.is_none() {
+                polling = Some(Polling::begin(&metrics.polling_nodes));
             }
             if !watching {
                 continue;
@@ -238,7 +255,7 @@ impl Shared {
             if silent > 0 && silent % RECONNECT_BEATS == 0 {
                 self.reconnect.notify_waiters();
             }
-            let probe = Request::new(&PROBE, &Tenant::default(), vec![self.probe_key.clone()], ());
+            let probe = Request::new(&PROBE, &self.home, vec![self.probe_key.clone()], ());
             if let Ok(Ok(count)) = timeout(BEAT, self.link.call::<u64>(probe)).await
                 && std::mem::replace(&mut probes, count) + 1 == count
                 && count > 1

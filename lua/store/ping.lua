@@ -1,0 +1,7 @@
+#!lua flags=no-writes
+-- Shows that Redis runs scripts, which a PING would not.
+local calls = require("lib.calls")
+
+return calls.each(function()
+  return true
+end)

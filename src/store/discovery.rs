@@ -1,0 +1,118 @@
+//! Asks the sentinels, or the cluster, which primary holds which slots.
+
+use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline, RedisConnectionInfo,
+    RedisResult, Value, aio::MultiplexedConnection, from_redis_value,
+};
+
+use super::url::{Address, Deployment, RedisUrl};
+
+pub const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
+/// Short, since a node that does not answer holds up the search.
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Sorted by slot.
+pub type Layout = Vec<(RangeInclusive<u16>, Address)>;
+
+#[derive(Default)]
+pub struct Discovery {
+    connections: Mutex<HashMap<Address, MultiplexedConnection>>,
+}
+
+impl Discovery {
+    /// In a cluster, the first of `nodes` to answer is believed.
+    pub async fn layout(&self, url: &RedisUrl, nodes: &[Address]) -> anyhow::Result<Layout> {
+        match &url.deployment {
+            Deployment::Standalone => Ok(vec![(ALL_SLOTS, url.seeds[0].clone())]),
+            Deployment::Sentinel { primary } => {
+                // A sentinel that missed a failover has a lower epoch than those that took part.
+                let answers =
+                    join_all(url.seeds.iter().map(|seed| self.ask_sentinel(url, seed, primary))).await;
+                let newest =
+                    answers.into_iter().max_by_key(|answer| answer.as_ref().ok().map(|(epoch, _)| *epoch));
+                Ok(vec![(ALL_SLOTS, newest.context("no sentinel is named")??.1)])
+            }
+            Deployment::Cluster => {
+                let mut outcome = Err(anyhow::anyhow!("no node is named"));
+                for node in nodes {
+                    outcome = self.ask_cluster(url, node).await;
+                    if outcome.is_ok() {
+                        break;
+                    }
+                }
+                outcome
+            }
+        }
+    }
+
+    async fn ask_sentinel(
+        &self,
+        url: &RedisUrl,
+        sentinel: &Address,
+        name: &str,
+    ) -> anyhow::Result<(u64, Address)> {
+        let mut questions = redis::pipe();
+        questions
+            .cmd("SENTINEL")
+            .arg("MASTER")
+            .arg(name)
+            .cmd("SENTINEL")
+            .arg("GET-MASTER-ADDR-BY-NAME")
+            .arg(name);
+        let info = url.at(sentinel);
+        let login = info.redis_settings().clone().set_db(0);
+        let answer = match self.ask(sentinel, info.clone().set_redis_settings(login), &questions).await {
+            // Sentinels often have no password, although the servers that they watch do.
+            Err(error) if error.kind() == ErrorKind::AuthenticationFailed => {
+                self.ask(sentinel, info.set_redis_settings(RedisConnectionInfo::default()), &questions).await
+            }
+            answer => answer,
+        };
+        let (details, address): (HashMap<String, String>, Address) = answer?;
+        Ok((details.get("config-epoch").context("the sentinel gives no epoch")?.parse()?, address))
+    }
+
+    async fn ask_cluster(&self, url: &RedisUrl, node: &Address) -> anyhow::Result<Layout> {
+        let (ranges,): (Vec<Vec<Value>>,) =
+            self.ask(node, url.at(node), redis::pipe().cmd("CLUSTER").arg("SLOTS")).await?;
+        let mut layout = Vec::new();
+        for mut range in ranges {
+            range.truncate(3);
+            let (first, last, mut primary): (u16, u16, Vec<Value>) = from_redis_value(Value::Array(range))?;
+            primary.truncate(2);
+            let (host, port): (Option<String>, u16) = from_redis_value(Value::Array(primary))?;
+            // No host means the one that was asked.
+            layout.push((
+                first..=last,
+                (host.filter(|host| !host.is_empty()).unwrap_or_else(|| node.0.clone()), port),
+            ));
+        }
+        anyhow::ensure!(!layout.is_empty(), "the cluster has no slots assigned");
+        layout.sort_by_key(|(slots, _)| *slots.start());
+        Ok(layout)
+    }
+
+    async fn ask<T: FromRedisValue>(
+        &self,
+        address: &Address,
+        info: ConnectionInfo,
+        questions: &Pipeline,
+    ) -> RedisResult<T> {
+        let kept = self.connections.lock().remove(address);
+        let timeouts = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(TIMEOUT))
+            .set_response_timeout(Some(TIMEOUT));
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => Client::open(info)?.get_multiplexed_async_connection_with_config(&timeouts).await?,
+        };
+        let answer = questions.query_async(&mut connection).await?;
+        self.connections.lock().insert(address.clone(), connection);
+        Ok(answer)
+    }
+}

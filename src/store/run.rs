@@ -1,0 +1,141 @@
+//! Calls of a script, gathered into runs of it, and what comes back for each.
+
+use redis::{ServerError, Value};
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use super::{Script, url::Address};
+use crate::model::{Error, Result, Tenant};
+
+pub struct Request {
+    pub script: &'static Script,
+    pub tenant: Tenant,
+    keys: Vec<String>,
+    /// MessagePack: the number of keys, then the arguments.
+    packed: Vec<u8>,
+}
+
+impl Request {
+    pub fn new(
+        script: &'static Script,
+        tenant: &Tenant,
+        keys: Vec<String>,
+        arguments: impl Serialize,
+    ) -> Self {
+        let mut packed = Vec::with_capacity(160);
+        pack(&mut packed, &keys.len());
+        pack(&mut packed, &arguments);
+        Self { script, tenant: tenant.clone(), keys, packed }
+    }
+}
+
+fn pack(into: &mut Vec<u8>, value: &impl Serialize) {
+    rmp_serde::encode::write_named(into, value).expect("arguments are plain data, and a Vec takes any write");
+}
+
+pub enum Failure {
+    Final(Error),
+    /// The node did not run the call, since it is another's, or is on its way to another.
+    Elsewhere(Box<(Request, Option<Address>)>),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+pub struct Job {
+    pub request: Request,
+    /// Gets the result as MessagePack.
+    pub reply: oneshot::Sender<Result<Vec<u8>, Failure>>,
+}
+
+/// One tenant's calls of one script, in arrival order. Never empty.
+pub struct Run(Vec<Job>);
+
+pub fn gather(jobs: &mut Vec<Job>) -> Vec<Run> {
+    fn group(job: &Job) -> (*const Script, &Tenant) {
+        (job.request.script, &job.request.tenant)
+    }
+    jobs.sort_by(|a, b| group(a).cmp(&group(b)));
+    let mut runs: Vec<Run> = Vec::new();
+    for job in jobs.drain(..) {
+        match runs.last_mut() {
+            Some(Run(run)) if group(&run[0]) == group(&job) && run.len() < job.request.script.most_calls => {
+                run.push(job);
+            }
+            _ => runs.push(Run(vec![job])),
+        }
+    }
+    runs
+}
+
+impl Run {
+    pub fn script(&self) -> &'static Script {
+        self.0[0].request.script
+    }
+
+    pub fn tenant(&self) -> &Tenant {
+        &self.0[0].request.tenant
+    }
+
+    pub fn command(&self, verb: &str, script: &str) -> redis::Cmd {
+        let shared = (self.script().shared_keys)(self.tenant());
+        let own: Vec<_> = self.0.iter().flat_map(|job| &job.request.keys).collect();
+
+        const ARRAY_16: u8 = 0xdc;
+        let mut calls = vec![ARRAY_16];
+        calls.extend((1 + 2 * self.0.len() as u16).to_be_bytes());
+        pack(&mut calls, &shared.len());
+        self.0.iter().for_each(|job| calls.extend_from_slice(&job.request.packed));
+
+        let keys = shared.len() + own.len();
+        let mut command = redis::Cmd::with_capacity(keys + 4, 64 * keys + calls.len() + 64);
+        command.arg(verb).arg(script).arg(keys).arg(shared).arg(own).arg(calls);
+        command
+    }
+
+    pub fn answer(self, reply: Value) {
+        match reply {
+            Value::Array(results) if results.len() == self.0.len() => {
+                for (job, result) in self.0.into_iter().zip(results) {
+                    let _ = job.reply.send(unwrap_result(result).map_err(Failure::Final));
+                }
+            }
+            // While a slot migrates, a script's keys are on two nodes, so ASK too means waiting for the end.
+            Value::ServerError(error)
+                if matches!(error.code(), "MOVED" | "ASK" | "TRYAGAIN" | "READONLY") =>
+            {
+                let hint = moved_to(&error);
+                for Job { request, reply } in self.0 {
+                    let _ = reply.send(Err(Failure::Elsewhere(Box::new((request, hint.clone())))));
+                }
+            }
+            Value::ServerError(error) if error.code() == "OOM" => self.fail("Redis is full"),
+            Value::ServerError(error) => self.fail(&format!("Redis refused the call ({error})")),
+            _ => self.fail("Redis gave an answer that Weir does not understand"),
+        }
+    }
+
+    pub fn fail(self, cause: &str) {
+        let error = Error::unavailable(cause);
+        for job in self.0 {
+            let _ = job.reply.send(Err(error.clone().into()));
+        }
+    }
+}
+
+fn moved_to(error: &ServerError) -> Option<Address> {
+    let (host, port) = error.details()?.split_once(' ')?.1.rsplit_once(':')?;
+    Some((host.to_owned(), port.parse().ok()?))
+}
+
+/// A call's result, or the `{code, detail}` that it was refused with.
+fn unwrap_result(result: Value) -> Result<Vec<u8>> {
+    if let Value::BulkString(packed) = result {
+        return Ok(packed);
+    }
+    let (code, detail): (String, String) = redis::from_redis_value(result).map_err(Error::unavailable)?;
+    Err(Error::new(serde_json::from_value(code.into()).map_err(Error::unavailable)?, detail))
+}

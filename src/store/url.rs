@@ -1,0 +1,109 @@
+//! Where Redis is, and how to log in to it.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use redis::{
+    Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates,
+    io::tcp::TcpSettings,
+};
+
+const FORMS: &str = "write redis://[user:password@]host:port, redis+sentinel://host:port,host:port/name or \
+                     redis+cluster://host:port,host:port, with rediss for TLS, and percent-encode the password";
+
+pub type Address = (String, u16);
+
+#[derive(PartialEq)]
+pub enum Deployment {
+    Standalone,
+    Sentinel { primary: String },
+    Cluster,
+}
+
+/// PEM files for `rediss` URLs.
+#[derive(clap::Args)]
+pub struct TlsFiles {
+    /// The CA that signed Redis's certificate [default: the system's]
+    #[arg(long, env = "WEIR_REDIS_CA", value_name = "FILE")]
+    redis_ca: Option<PathBuf>,
+    /// A client certificate, for a Redis that asks for one
+    #[arg(long, env = "WEIR_REDIS_CERT", value_name = "FILE", requires = "redis_key")]
+    redis_cert: Option<PathBuf>,
+    /// The client certificate's private key
+    #[arg(long, env = "WEIR_REDIS_KEY", value_name = "FILE", requires = "redis_cert")]
+    redis_key: Option<PathBuf>,
+}
+
+impl TlsFiles {
+    fn read(&self) -> anyhow::Result<Option<TlsCertificates>> {
+        let read = |path: &Option<PathBuf>| {
+            path.as_ref()
+                .map(|path| fs::read(path).with_context(|| format!("cannot read {}", path.display())))
+                .transpose()
+        };
+        let root_cert = read(&self.redis_ca)?;
+        let client = read(&self.redis_cert)?.zip(read(&self.redis_key)?);
+        let client_tls = client.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
+        Ok((root_cert.is_some() || client_tls.is_some()).then_some(TlsCertificates { client_tls, root_cert }))
+    }
+}
+
+/// Has no `Debug` or `Display`, and its errors never quote it, since it may hold a password.
+pub struct RedisUrl {
+    pub deployment: Deployment,
+    pub seeds: Vec<Address>,
+    /// The login and TLS settings, which all nodes share.
+    template: ConnectionInfo,
+}
+
+impl RedisUrl {
+    pub fn parse(url: &str, tls: &TlsFiles) -> anyhow::Result<Self> {
+        let mut url =
+            Self::split(url.trim()).ok_or_else(|| anyhow!("the Redis URL cannot be read; {FORMS}"))?;
+        if let Some(certificates) = tls.read()? {
+            let is_tls = matches!(url.template.addr(), ConnectionAddr::TcpTls { .. });
+            ensure!(
+                is_tls,
+                "a certificate is given, but the Redis URL does not use TLS; begin it with rediss"
+            );
+            let client =
+                Client::build_with_tls(url.template, certificates).context("the TLS files must be PEM")?;
+            url.template = client.get_connection_info().clone();
+        }
+        Ok(url)
+    }
+
+    /// Makes a plain URL for each host, which the Redis library then reads.
+    fn split(url: &str) -> Option<Self> {
+        let (scheme, rest) = url.split_once("://")?;
+        let (scheme, kind) = scheme.split_once('+').unwrap_or((scheme, ""));
+        let (login, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+        let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (deployment, database) = match (kind, path.split_once('/').unwrap_or((path, ""))) {
+            ("", _) if !hosts.contains(',') => (Deployment::Standalone, path),
+            ("cluster", ("" | "0", "")) => (Deployment::Cluster, ""),
+            ("sentinel", (name, database)) if !name.is_empty() => {
+                (Deployment::Sentinel { primary: name.into() }, database)
+            }
+            _ => return None,
+        };
+        let plain = |host| format!("{scheme}://{login}{host}/{database}").into_connection_info().ok();
+        let infos: Vec<_> = hosts.split(',').map(plain).collect::<Option<_>>()?;
+        let seeds = infos.iter().map(|info| match info.addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Some((host.clone(), *port))
+            }
+            _ => None,
+        });
+        let template = infos.first()?.clone().set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        Some(Self { deployment, seeds: seeds.collect::<Option<_>>()?, template })
+    }
+
+    pub fn at(&self, address: &Address) -> ConnectionInfo {
+        let mut location = self.template.addr().clone();
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut location {
+            (*host, *port) = address.clone();
+        }
+        self.template.clone().set_addr(location)
+    }
+}
