@@ -78,7 +78,10 @@ impl Topology {
     }
 
     pub async fn keep_fresh(&self) {
-        while self.url.deployment != Deployment::Standalone {
+        if self.url.deployment == Deployment::Standalone {
+            return;
+        }
+        loop {
             sleep(LEAST_REFRESH).await;
             let _ = timeout(REFRESH, self.stale.notified()).await;
             if let Err(error) = self.refresh().await {
