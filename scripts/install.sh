@@ -81,16 +81,21 @@ need_redis() {
     die "Weir needs Redis 7.0 or later, and $(command -v redis-server) is $version. Put a newer one first on PATH."
 }
 
-# Installs conda-forge's PACKAGE... into target/tools, and puts their programs on PATH.
-need_from_conda_forge() {
-  local tools="$PWD/target/tools"
-  if [ "$(cat "$tools/packages" 2>/dev/null)" != "$*" ]; then
-    has micromamba || die "Installing $* from conda-forge needs micromamba. Get it with
+# from_conda_forge DIRECTORY PACKAGE...
+from_conda_forge() {
+  local directory=$1
+  shift
+  [ "$(cat "$directory/packages" 2>/dev/null)" != "$*" ] || return 0
+  has micromamba || die "Installing $* from conda-forge needs micromamba. Get it with
 'brew install micromamba', or unpack bin/micromamba from conda-forge's package of that name onto your PATH.
 Plain scripts/test runs without it."
-    say "Installing from conda-forge into target/tools: $*"
-    micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge "$@"
-    echo "$*" >"$tools/packages"
-  fi
-  export PATH="$tools/bin:$PATH"
+  say "Installing from conda-forge into $directory: $*"
+  micromamba create --yes --quiet --prefix "$directory" --override-channels --channel conda-forge "$@"
+  echo "$*" >"$directory/packages"
+}
+
+# Installs conda-forge's PACKAGE... into target/tools, and puts their programs on PATH.
+need_from_conda_forge() {
+  from_conda_forge "$PWD/target/tools" "$@"
+  export PATH="$PWD/target/tools/bin:$PATH"
 }

@@ -8,12 +8,14 @@
 
 mod check;
 mod client;
+mod cluster;
 mod executions;
 mod hook;
 pub mod input;
 mod process;
 mod redis;
 mod replica;
+mod sentinel;
 
 use std::ops::Deref;
 
@@ -21,10 +23,12 @@ pub use serde_json::{Value, json};
 
 pub use self::check::*;
 pub use self::client::*;
+pub use self::cluster::*;
 pub use self::hook::*;
 pub use self::process::*;
 pub use self::redis::*;
 pub use self::replica::*;
+pub use self::sentinel::*;
 
 /// One replica on a Redis of its own: what most tests need. It is used as that replica's client.
 pub struct Service {

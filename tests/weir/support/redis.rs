@@ -1,4 +1,5 @@
-//! Real Redis servers. `WEIR_TEST_REDIS_SERVER` names the program, to test another version or Valkey.
+//! Real Redis servers. `WEIR_TEST_REDIS_SERVER` names the program, to test another version or Valkey,
+//! and `WEIR_TEST_CLUSTER` gives each ordinary test a cluster.
 
 use std::process::Command;
 
@@ -6,62 +7,100 @@ use redis::FromRedisValue;
 use redis::aio::MultiplexedConnection;
 use tempfile::TempDir;
 
-use super::{PATIENCE, Process, Signal, free_port};
+use super::{Cluster, PATIENCE, Process, Signal, eventually, free_port};
 
 /// The Redis behind an ordinary test, which must not care how it is deployed.
-pub struct Redis {
-    server: RedisServer,
+pub enum Redis {
+    Standalone(Box<RedisServer>),
+    Cluster(Cluster),
 }
 
 impl Redis {
     pub async fn start() -> Self {
-        Self { server: RedisServer::start(&[]).await }
+        match std::env::var_os("WEIR_TEST_CLUSTER") {
+            Some(_) => Self::Cluster(Cluster::start(0, &[]).await),
+            None => Self::Standalone(RedisServer::start(&[]).await.into()),
+        }
     }
 
     pub fn url(&self) -> String {
-        self.server.url()
+        match self {
+            Self::Standalone(server) => server.url(),
+            Self::Cluster(cluster) => cluster.url(),
+        }
+    }
+
+    pub fn servers(&self) -> &[RedisServer] {
+        match self {
+            Self::Standalone(server) => std::slice::from_ref(server),
+            Self::Cluster(cluster) => &cluster.nodes,
+        }
     }
 
     /// Runs `command key args...` on the server that holds `key`.
     pub async fn on_key<T: FromRedisValue>(&self, command: &str, key: &str, args: &[&str]) -> T {
-        self.server.run(&[&[command, key], args].concat()).await
+        let holder = match self {
+            Self::Standalone(_) => 0,
+            Self::Cluster(cluster) => cluster.holder(key).await,
+        };
+        self.servers()[holder].run(&[&[command, key], args].concat()).await
     }
 
     /// Every stored key that matches `pattern`, sorted.
     pub async fn keys(&self, pattern: &str) -> Vec<String> {
-        let mut keys: Vec<String> = self.server.run(&["KEYS", pattern]).await;
+        let mut keys = Vec::new();
+        for server in self.servers() {
+            keys.extend(server.run::<Vec<String>>(&["KEYS", pattern]).await);
+        }
         keys.sort();
         keys
     }
 }
 
-/// One standalone server, for tests that configure, inspect or break it.
+/// The first of `servers` that has not been stopped.
+pub(super) fn first_running(servers: &[RedisServer]) -> &RedisServer {
+    servers.iter().find(|server| server.is_running()).expect("a running server")
+}
+
+/// `host:port,host:port`, as in a URL.
+pub fn hosts(ports: impl IntoIterator<Item = u16>) -> String {
+    ports.into_iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
+}
+
+/// One server, for tests that configure, inspect or break it.
 pub struct RedisServer {
     pub port: u16,
-    process: Process,
+    /// The default user's, once a test has set one.
+    pub password: Option<String>,
+    process: Option<Process>,
     command: Command,
+    ready_line: &'static str,
     _data: TempDir,
 }
 
 impl RedisServer {
     /// Starts a server with extra arguments, such as `["--appendonly", "yes"]`.
     pub async fn start(args: &[&str]) -> Self {
-        let program = std::env::var("WEIR_TEST_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
-        let (port, data) = (free_port(), TempDir::new().unwrap());
-        let mut command = Command::new(program);
-        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-        command.arg("--dir").arg(data.path()).args(args);
-        Self { port, process: Self::launch(&mut command).await, command, _data: data }
+        let config = "save \"\"\nrepl-diskless-sync-delay 0\nshutdown-timeout 0\n";
+        Self::launch(config, args, "Ready to accept connections").await
     }
 
-    async fn launch(command: &mut Command) -> Process {
-        let process = Process::spawn(command);
-        process.line_with("Ready to accept connections").await;
-        process
+    pub(super) async fn launch(config: &str, args: &[&str], ready_line: &'static str) -> Self {
+        let program = std::env::var("WEIR_TEST_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
+        let (port, data) = (free_port(), TempDir::new().unwrap());
+        // A file, so that a server which a sentinel demoted restarts as a replica.
+        let file = data.path().join("redis.conf");
+        std::fs::write(&file, format!("bind 127.0.0.1\nport {port}\n{config}")).unwrap();
+        let mut command = Command::new(program);
+        command.arg(file).arg("--dir").arg(data.path()).args(args);
+        let mut server = Self { port, password: None, process: None, command, ready_line, _data: data };
+        server.start_again().await;
+        server
     }
 
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        let login = self.password.as_ref().map(|password| format!(":{password}@")).unwrap_or_default();
+        format!("redis://{login}127.0.0.1:{}", self.port)
     }
 
     pub async fn connect(&self) -> MultiplexedConnection {
@@ -83,22 +122,40 @@ impl RedisServer {
         self.run::<redis::InfoDict>(&["INFO"]).await.get(name).unwrap()
     }
 
+    /// Waits until the text that a command answers contains `wanted`.
+    pub async fn until_says(&self, words: &[&str], wanted: &str) {
+        let says = async || self.run::<String>(words).await.contains(wanted);
+        eventually(&format!("{words:?} on port {} says {wanted}", self.port), says).await;
+    }
+
     /// Shuts down cleanly. The data survives if the server was started with `--appendonly yes`.
     pub async fn stop(&mut self) {
-        self.process.stop(Signal::SIGTERM).await;
+        self.end(Signal::SIGTERM).await;
+    }
+
+    pub async fn kill(&mut self) {
+        self.end(Signal::SIGKILL).await;
+    }
+
+    async fn end(&mut self, signal: Signal) {
+        self.process.take().expect("a running server").stop(signal).await;
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
     }
 
     /// Starts a stopped server again, on the same port and data.
     pub async fn start_again(&mut self) {
-        self.process = Self::launch(&mut self.command).await;
+        self.process.insert(Process::spawn(&mut self.command)).line_with(self.ready_line).await;
     }
 
     /// Keeps connections open but answers nothing, like a server behind a broken network.
     pub fn freeze(&self) {
-        self.process.signal(Signal::SIGSTOP);
+        self.process.as_ref().expect("a running server").signal(Signal::SIGSTOP);
     }
 
     pub fn thaw(&self) {
-        self.process.signal(Signal::SIGCONT);
+        self.process.as_ref().expect("a running server").signal(Signal::SIGCONT);
     }
 }
