@@ -8,6 +8,7 @@ mod concurrency;
 mod config;
 mod dedup;
 mod dispatch;
+mod doctor;
 mod execution;
 mod http;
 mod model;

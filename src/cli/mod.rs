@@ -1,7 +1,9 @@
 //! The `weir` command.
 
+mod doctor;
 mod lint;
 mod serve;
+mod setup;
 mod token;
 
 use std::process::ExitCode;
@@ -23,6 +25,8 @@ struct Cli {
 enum Command {
     /// Run a replica
     Serve(serve::Serve),
+    /// Check Redis; exits 0 if fit, 1 on a fault, 69 if unreachable
+    Doctor(doctor::Doctor),
     /// Print a new token, and its block for the config file
     Token(token::NewToken),
     /// Check Falcon Fusion workflows; exits 0 if valid, 1 if not, 2 if unreadable
@@ -33,6 +37,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(serve) => serve.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Token(token) => token.run(),
         Command::Lint(lint) => Ok(lint.run()),
     };

@@ -19,12 +19,13 @@ use tokio::{
 };
 use tracing_subscriber::EnvFilter;
 
+use super::setup::Setup;
 use crate::{
     config::Config,
     dispatch::{self, Actions},
     http::{self, Access},
     service::{Metrics, Service},
-    store::{NotYet, PrivateRedis, RedisUrl, Store, TlsFiles},
+    store::{NotYet, PrivateRedis, RedisUrl, Store},
 };
 
 #[derive(Args)]
@@ -32,14 +33,8 @@ pub struct Serve {
     /// The address to serve on; port 0 picks a free one
     #[arg(long, env = "WEIR_LISTEN", default_value = "127.0.0.1:7420")]
     listen: String,
-    /// The Redis that replicas share [default: start a private one]
-    #[arg(long, env = "WEIR_REDIS_URL", value_name = "URL", hide_env_values = true)]
-    redis_url: Option<String>,
     #[command(flatten)]
-    tls: TlsFiles,
-    /// The config file, in TOML
-    #[arg(long, env = "WEIR_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    setup: Setup,
     /// Where the private Redis keeps its data [default: ~/.local/share/weir]
     #[arg(long, env = "WEIR_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -58,20 +53,20 @@ impl Serve {
 
     async fn start(self) -> anyhow::Result<ExitCode> {
         start_logging();
-        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let config = self.setup.config()?;
         let access = Access::new(&config, admin_token()?.as_deref(), self.open);
         let listener = self.bind(&access)?;
 
         let mut private = None;
-        let url = match self.redis_url {
-            Some(url) => url,
+        let url = match &self.setup.redis_url {
+            Some(url) => url.clone(),
             None => {
                 let redis = private.insert(self.start_private_redis(listener.local_addr()?).await?);
                 format!("redis://127.0.0.1:{}", redis.port)
             }
         };
         let outcome =
-            async { serve(listener, config, access, RedisUrl::parse(&url, &self.tls)?).await }.await;
+            async { serve(listener, config, access, RedisUrl::parse(&url, &self.setup.tls)?).await }.await;
         if let Some(redis) = private {
             redis.stop().await;
         }

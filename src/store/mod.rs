@@ -2,6 +2,7 @@
 
 mod discovery;
 mod guard;
+mod inspect;
 pub mod keys;
 mod lane;
 mod node;
@@ -22,18 +23,18 @@ use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use guard::NotYet;
+pub use guard::{FORMAT_VERSION, NotYet};
+pub use inspect::Primary;
 pub use private::PrivateRedis;
 pub(crate) use script::script;
 pub use script::{Effect, Script};
-pub use url::{RedisUrl, TlsFiles};
+pub use url::{Deployment, RedisUrl, TlsFiles};
 
 use crate::model::{Error, Result, Tenant};
 use node::NodeSettings;
 use run::{Failure, Request};
 use signals::{Listener, Signals};
 use topology::{Topology, tag};
-use url::Deployment;
 use watch::Watch;
 
 /// The longest that a caller waits for Redis, queueing and redirects included.

@@ -1,0 +1,52 @@
+//! `weir doctor`
+
+use std::{
+    io::{Write, stdout},
+    process::ExitCode,
+};
+
+use clap::Args;
+
+use super::setup::Setup;
+use crate::{
+    doctor::{self, Level},
+    store::RedisUrl,
+};
+
+/// Beside the address on which `weir serve` listens by default.
+const PRIVATE_REDIS: &str = "redis://127.0.0.1:7421";
+const EXIT_UNREACHABLE: u8 = 69;
+
+#[derive(Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    setup: Setup,
+    /// Mend counters and indexes; safe while Weir is serving
+    #[arg(long)]
+    repair: bool,
+}
+
+impl Doctor {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let config = self.setup.config()?;
+        let url = RedisUrl::parse(self.setup.redis_url.as_deref().unwrap_or(PRIVATE_REDIS), &self.setup.tls)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let reports = match runtime.block_on(doctor::examine(&url, &config, self.repair)) {
+            Ok(reports) => reports,
+            Err(error) => {
+                let (host, port) = &url.seeds[0];
+                eprintln!(
+                    "weir: cannot reach Redis at {host}:{port} ({error}); \
+                     check that it runs, and the address, user and password in --redis-url"
+                );
+                return Ok(ExitCode::from(EXIT_UNREACHABLE));
+            }
+        };
+        let count = |level| reports.iter().flat_map(|it| &it.findings).filter(|it| it.level == level).count();
+        let (faults, warnings) = (count(Level::Fault), count(Level::Warning));
+        let text: String = reports.iter().map(|report| format!("{report}\n")).collect();
+        // The status still tells, if the reader has left.
+        let _ = writeln!(stdout(), "{text}Faults: {faults}. Warnings: {warnings}.");
+        Ok(if faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

@@ -1,0 +1,234 @@
+//! Checks counters against indexes, and indexes against the real keys, in steps that Redis barely notices.
+//!
+//! Scans only propose what to look at. Each verdict is one script's, so writes in between cannot mislead it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use redis::{Cmd, FromRedisValue};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::finding::{Finding, Level};
+use crate::{
+    model::{DefinitionId, Key, Scope, Target, Tenant, excerpt},
+    store::{Primary, Script, keys::Family, script},
+};
+
+static CHECK: Script = script!("quota/check", Read);
+static REPAIR: Script = script!("quota/repair", Chore);
+
+const STEP: usize = 100;
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "lowercase")]
+enum Drift {
+    Unindexed,
+    Orphaned,
+    Misdated,
+}
+
+#[derive(Deserialize)]
+struct Counter {
+    stored: String,
+    live: u64,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    counter: Option<Counter>,
+    members: Vec<(Drift, String)>,
+}
+
+/// What is wrong with one tenant's family.
+#[derive(Default)]
+struct Damage {
+    counter: Option<Counter>,
+    members: BTreeMap<Drift, BTreeSet<String>>,
+    obstacle: Option<anyhow::Error>,
+}
+
+type Holding = (Tenant, Family);
+
+struct Survey<'a> {
+    primary: &'a Primary,
+    script: &'static Script,
+    damage: BTreeMap<Holding, Damage>,
+}
+
+pub async fn check(primary: &Primary, repair: bool) -> Vec<Finding> {
+    let mut survey =
+        Survey { primary, script: if repair { &REPAIR } else { &CHECK }, damage: BTreeMap::new() };
+    let outcome = survey.run().await;
+    let tenants = survey.damage.len() / Family::ALL.len();
+    let mut findings: Vec<_> =
+        survey.damage.into_iter().flat_map(|(holding, damage)| damage.findings(&holding, repair)).collect();
+    if let Err(error) = outcome {
+        let fix = format!("cannot scan the keys ({error}); run this again, as a user that may SCAN");
+        findings.push(Level::Warning.of("counters", fix));
+    } else if findings.is_empty() {
+        findings
+            .push(Level::Ok.of("counters", format!("they agree with indexes and keys (tenants: {tenants})")));
+    }
+    findings
+}
+
+impl Survey<'_> {
+    /// From the keys to the indexes first, so that a lost index is whole again before it is walked.
+    async fn run(&mut self) -> anyhow::Result<()> {
+        let mut scan = Scan::keys();
+        while let Some(keys) = scan.next::<Vec<u8>>(self.primary).await? {
+            let mut page = BTreeMap::<Holding, Vec<String>>::new();
+            for (tenant, rest) in keys.iter().filter_map(|key| split_tenant(str::from_utf8(key).ok()?)) {
+                for &family in Family::ALL {
+                    let holding = (tenant.clone(), family);
+                    self.damage.entry(holding.clone()).or_default();
+                    match split_key(family, rest) {
+                        Some((member, None)) if family != Family::Concurrency => {
+                            page.entry(holding).or_default().push(member)
+                        }
+                        Some((semaphore, Some("permits" | "alive"))) => {
+                            let set = format!("weir:{{{}}}:{rest}", tenant.as_str());
+                            self.walk(&holding, set, &format!("{semaphore} ")).await;
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            for (holding, members) in page {
+                self.compare(&holding, &members).await;
+            }
+        }
+        for holding in self.damage.keys().cloned().collect::<Vec<_>>() {
+            for index in holding.1.index(&holding.0).into_iter().skip(1) {
+                self.walk(&holding, index, "").await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Compares each member of a sorted set, with `prefix` before it.
+    async fn walk(&mut self, holding: &Holding, set: String, prefix: &str) {
+        let mut scan = Scan::members(set);
+        loop {
+            match scan.next::<(String, String)>(self.primary).await {
+                Ok(Some(page)) => {
+                    let members: Vec<_> =
+                        page.iter().map(|(member, _)| format!("{prefix}{member}")).collect();
+                    self.compare(holding, &members).await;
+                }
+                Ok(None) => return,
+                Err(error) => {
+                    return self.damage.entry(holding.clone()).or_default().obstacle = Some(error.into());
+                }
+            }
+        }
+    }
+
+    /// With no members, it still checks the counter.
+    async fn compare(&mut self, holding @ (tenant, family): &Holding, members: &[String]) {
+        let damage = self.damage.entry(holding.clone()).or_default();
+        for members in members.chunks(STEP).chain(members.is_empty().then_some(members)) {
+            // A member that names no key gets none, and so counts as gone.
+            let own_keys: Vec<_> = (members.iter())
+                .map(|member| target(member).map(|target| family.keys(tenant, &target)).unwrap_or_default())
+                .collect();
+            let key_counts: Vec<_> = own_keys.iter().map(Vec::len).collect();
+            let keys = [family.index(tenant), own_keys.concat()].concat();
+            let arguments = json!({"family": family, "members": members, "key_counts": key_counts});
+            match self.primary.call::<Step>(self.script, tenant, keys, arguments).await {
+                Ok(step) => {
+                    damage.counter = damage.counter.take().or(step.counter);
+                    for (drift, member) in step.members {
+                        damage.members.entry(drift).or_default().insert(member);
+                    }
+                }
+                Err(error) => damage.obstacle = Some(error),
+            }
+        }
+    }
+}
+
+impl Damage {
+    fn findings(self, (tenant, family): &Holding, repaired: bool) -> Vec<Finding> {
+        let (tenant, family) = (tenant.as_str(), family.as_str());
+        let counter = self.counter.map(|Counter { stored, live }| {
+            (Level::Fault, format!("{family}_used is {}, but the index holds {live}", excerpt(&stored)))
+        });
+        let members = self.members.into_iter().map(|(drift, members)| {
+            let (level, what) = match drift {
+                Drift::Unindexed => {
+                    (Level::Fault, "missing from an index, so quotas or lists leave them out")
+                }
+                Drift::Orphaned => (Level::Warning, "gone, but still in an index, where they take up quota"),
+                Drift::Misdated => (Level::Warning, "in the index under another expiry than their own"),
+            };
+            let example = members.first().map_or("", String::as_str);
+            (level, format!("{} of {family} {what} (first: {example})", members.len()))
+        });
+        let mendable = counter.into_iter().chain(members).map(|(level, seen)| match repaired {
+            true => Level::Repaired.of("counters", format!("tenant {tenant}: {seen}")),
+            false => level.of("counters", format!("tenant {tenant}: {seen}; run weir doctor --repair")),
+        });
+        let obstacle = self.obstacle.map(|error| {
+            let fix = "delete any index or quota key of the wrong type, and run this again";
+            Level::Fault
+                .of("counters", format!("tenant {tenant}: {family} cannot be checked ({error}); {fix}"))
+        });
+        mendable.chain(obstacle).collect()
+    }
+}
+
+/// A `SCAN` or `ZSCAN` in progress.
+struct Scan {
+    set: Option<String>,
+    /// None once the end is reached.
+    cursor: Option<u64>,
+}
+
+impl Scan {
+    fn keys() -> Self {
+        Self { set: None, cursor: Some(0) }
+    }
+
+    fn members(set: String) -> Self {
+        Self { set: Some(set), cursor: Some(0) }
+    }
+
+    async fn next<T: FromRedisValue>(&mut self, primary: &Primary) -> redis::RedisResult<Option<Vec<T>>> {
+        let Some(cursor) = self.cursor else {
+            return Ok(None);
+        };
+        let mut command = Cmd::new();
+        match &self.set {
+            Some(set) => command.arg("ZSCAN").arg(set).arg(cursor),
+            None => command.arg("SCAN").arg(cursor).arg("MATCH").arg("weir:{*"),
+        };
+        let (cursor, page): (u64, _) = primary.query(command.arg("COUNT").arg(STEP)).await?;
+        self.cursor = (cursor != 0).then_some(cursor);
+        Ok(Some(page))
+    }
+}
+
+fn split_tenant(key: &str) -> Option<(Tenant, &str)> {
+    let (tenant, rest) = key.strip_prefix("weir:{")?.split_once("}:")?;
+    Some((Tenant::new(tenant).ok()?, rest))
+}
+
+/// Splits `<family>:<scope>:<key>[:<suffix>]` into an index's member and the suffix.
+fn split_key(family: Family, rest: &str) -> Option<(String, Option<&str>)> {
+    let mut parts = rest.strip_prefix(family.as_str())?.strip_prefix(':')?.split(':');
+    let member = match parts.next()? {
+        "def" => format!("def:{} {}", parts.next()?, parts.next()?),
+        scope => format!("{scope} {}", parts.next()?),
+    };
+    target(&member).map(|_| (member, parts.next()))
+}
+
+fn target(member: &str) -> Option<Target> {
+    let mut parts = member.split(' ');
+    let scope = match parts.next()? {
+        "cid" => Scope::Cid,
+        scope => Scope::Definition(DefinitionId::new(scope.strip_prefix("def:")?).ok()?),
+    };
+    Some(Target { scope, key: Key::new(parts.next()?).ok()? })
+}

@@ -1,0 +1,95 @@
+//! Examines every Redis primary, and says what to change.
+
+mod counters;
+mod finding;
+mod settings;
+
+use std::fmt;
+
+use futures_util::future::join_all;
+use redis::RedisResult;
+
+pub use finding::Level;
+
+use crate::{
+    config::Config,
+    store::{FORMAT_VERSION, Primary, RedisUrl, keys},
+};
+use finding::Finding;
+use settings::Settings;
+
+/// The findings on one primary.
+pub struct Report {
+    address: String,
+    pub findings: Vec<Finding>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.address)?;
+        self.findings.iter().try_for_each(|finding| writeln!(f, "  {finding}"))
+    }
+}
+
+/// Writes nothing unless `repair` is set. An error means that no primary could be reached.
+pub async fn examine(url: &RedisUrl, config: &Config, repair: bool) -> anyhow::Result<Vec<Report>> {
+    let addresses = Primary::find_all(url).await?;
+    let mut primaries = join_all(addresses.iter().map(|address| Primary::connect(url, address))).await;
+    if primaries.iter().all(Result::is_err) {
+        primaries.pop().transpose()?;
+    }
+    let format = &read_format(primaries.iter().flatten()).await;
+    let reports = addresses.iter().zip(&primaries).map(|((host, port), primary)| async move {
+        let findings = match primary {
+            Ok(primary) => examine_primary(primary, url, config, format, repair).await,
+            Err(error) => {
+                let fix = format!("no answer ({error}), so its tenants get 503; start it, or fail it over");
+                vec![Level::Fault.of("connection", fix)]
+            }
+        };
+        Report { address: format!("{host}:{port}"), findings }
+    });
+    Ok(join_all(reports).await)
+}
+
+async fn examine_primary(
+    primary: &Primary,
+    url: &RedisUrl,
+    config: &Config,
+    format: &Finding,
+    repair: bool,
+) -> Vec<Finding> {
+    let settings = Settings::read(primary).await;
+    if let Some(fault) = settings.misplaced(&url.deployment) {
+        return vec![fault];
+    }
+    let mut findings = settings.check(&url.deployment, config);
+    findings.push(format.clone());
+    // In a format that this release does not know, a repair could do harm.
+    if format.level == Level::Ok {
+        findings.extend(counters::check(primary, repair).await);
+    }
+    findings
+}
+
+/// In a cluster one primary holds the key, and the others redirect.
+async fn read_format(primaries: impl Iterator<Item = &Primary>) -> Finding {
+    let mut command = redis::cmd("GET");
+    command.arg(keys::FORMAT);
+    let answers: Vec<RedisResult<Option<String>>> = join_all(primaries.map(|it| it.query(&command))).await;
+    let (level, seen) = match answers.into_iter().max_by_key(Result::is_ok).unwrap_or(Ok(None)) {
+        Ok(None) => (Level::Ok, "is not set yet; the first replica sets it".into()),
+        Ok(Some(stored)) if stored.parse().is_ok_and(|version: u32| version <= FORMAT_VERSION) => {
+            (Level::Ok, format!("is {stored}"))
+        }
+        Ok(Some(stored)) => (
+            Level::Fault,
+            format!("is {stored:?}, and this release knows {FORMAT_VERSION}; run a newer Weir"),
+        ),
+        Err(error) => (
+            Level::Fault,
+            format!("cannot be read ({error}); its node must be up, and this user allowed weir:*"),
+        ),
+    };
+    level.of("format", format!("{} {seen}", keys::FORMAT))
+}

@@ -1,0 +1,176 @@
+//! Checks one primary's version and settings.
+
+use std::collections::HashMap;
+
+use redis::InfoDict;
+
+use super::finding::{
+    Finding,
+    Level::{self, Fault, Warning},
+};
+use crate::{
+    config::Config,
+    store::{Deployment, Primary},
+};
+
+const ASKED: [&str; 4] =
+    ["appendfsync", "notify-keyspace-events", "lazyfree-lazy-expire", "cluster-require-full-coverage"];
+
+/// What a server shows of itself. Managed Redis denies `CONFIG`, and an ACL may deny `INFO` too.
+pub struct Settings {
+    info: InfoDict,
+    config: HashMap<String, String>,
+}
+
+/// None if the server does not show what the check needs.
+type Verdict = Option<(Level, String)>;
+
+impl Settings {
+    pub async fn read(primary: &Primary) -> Self {
+        let info = primary.query(&redis::cmd("INFO")).await.unwrap_or_else(|_| InfoDict::new(""));
+        let config = primary.query(redis::cmd("CONFIG").arg("GET").arg(&ASKED)).await.unwrap_or_default();
+        Self { info, config }
+    }
+
+    /// A fault if this is not the kind of server that the URL promises, so that its data is not Weir's to judge.
+    pub fn misplaced(&self, deployment: &Deployment) -> Option<Finding> {
+        let mode = self.text("redis_mode").or_else(|| self.text("server_mode"))?;
+        let fix = if mode != "standalone" && *deployment == Deployment::Standalone {
+            format!("Redis runs in {mode} mode; begin its URL with redis+{mode}://")
+        } else if self.text("role")? != "master" {
+            "this is a read-only replica; give the URL of its primary".into()
+        } else {
+            return None;
+        };
+        Some(Fault.of("role", fix))
+    }
+
+    pub fn check(&self, deployment: &Deployment, config: &Config) -> Vec<Finding> {
+        let mut checks = vec![
+            ("version", self.version(), "Redis is 7.0 or later"),
+            ("eviction", self.eviction(config.allow_eviction.get()), "maxmemory-policy is noeviction"),
+            ("memory", self.memory(), "used memory is well below maxmemory"),
+            ("persistence", self.persistence(), "appendonly is yes and appendfsync is always"),
+            ("notifications", self.notifications(), "notify-keyspace-events includes Kghxe"),
+            ("expiry", self.lazy_expiry(), "lazyfree-lazy-expire is yes"),
+            ("replicas", self.replicas(config.min_replicas.get()), "there are at least min_replicas"),
+        ];
+        if *deployment == Deployment::Cluster {
+            checks.push(("coverage", self.coverage(), "cluster-require-full-coverage is no"));
+        }
+        let finding = |(check, verdict, wanted): (_, Verdict, _)| match verdict {
+            Some((level, message)) => level.of(check, message),
+            None => Warning.of(check, format!("Redis does not show this; make sure that {wanted}")),
+        };
+        checks.into_iter().map(finding).collect()
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        self.info.get(name)
+    }
+
+    fn version(&self) -> Verdict {
+        if let Some(version) = self.text("valkey_version") {
+            return Some((Level::Ok, format!("Valkey {version}")));
+        }
+        let version = self.text("redis_version")?;
+        Some(match version.split('.').next()?.parse::<u32>().ok()? {
+            7.. => (Level::Ok, format!("Redis {version}")),
+            _ => (Fault, format!("Redis {version} is too old; use Redis 7.0 or later, or Valkey")),
+        })
+    }
+
+    fn eviction(&self, allowed: bool) -> Verdict {
+        let policy = self.text("maxmemory_policy")?;
+        let seen = format!("maxmemory-policy is {policy}");
+        Some(match policy.as_str() {
+            "noeviction" => (Level::Ok, seen),
+            _ => (
+                if allowed { Warning } else { Fault },
+                format!("{seen}, so an evicted claim can get a second original; set it to noeviction"),
+            ),
+        })
+    }
+
+    fn memory(&self) -> Verdict {
+        let (used, most): (u64, u64) = (self.info.get("used_memory")?, self.info.get("maxmemory")?);
+        let mebibytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+        if most == 0 {
+            return Some((Level::Ok, format!("{} used, with no maxmemory", mebibytes(used))));
+        }
+        let seen = format!("{} of {} used", mebibytes(used), mebibytes(most));
+        Some(match used * 100 / most {
+            100.. => (Fault, format!("{seen}, so Redis is full; raise maxmemory, or delete entries")),
+            80.. => (Warning, format!("{seen}; raise maxmemory before Redis is full")),
+            _ => (Level::Ok, seen),
+        })
+    }
+
+    fn persistence(&self) -> Verdict {
+        let failed = |status| self.text(status).is_some_and(|status| status != "ok");
+        if failed("aof_last_write_status") || failed("rdb_last_bgsave_status") {
+            return Some((
+                Fault,
+                "Redis's last write to disk failed; see its log, and free or mend the disk".into(),
+            ));
+        }
+        if !self.info.get::<bool>("aof_enabled")? {
+            let fix =
+                "appendonly is no, so a restart loses claims; set appendonly yes and appendfsync always";
+            return Some((Warning, fix.into()));
+        }
+        Some(match self.config.get("appendfsync")?.as_str() {
+            "always" => (Level::Ok, "every write is on disk before it is answered".into()),
+            other => {
+                (Warning, format!("appendfsync is {other}, so a power cut loses claims; set it to always"))
+            }
+        })
+    }
+
+    fn notifications(&self) -> Verdict {
+        let set = self.config.get("notify-keyspace-events")?;
+        // `A` stands for every kind of event, but not for `K`.
+        let spelled_out = set.replace('A', "ghxe");
+        let missing: String = "Kghxe".chars().filter(|flag| !spelled_out.contains(*flag)).collect();
+        Some(match missing.as_str() {
+            "" => (Level::Ok, format!("notify-keyspace-events is {set}")),
+            _ => (
+                Warning,
+                format!(
+                    "notify-keyspace-events lacks {missing}, so waiters poll unless Weir may set it; \
+                     set it to {set}{missing}"
+                ),
+            ),
+        })
+    }
+
+    fn lazy_expiry(&self) -> Verdict {
+        self.advise("lazyfree-lazy-expire", "yes", "Redis pauses while it frees a large expired index")
+    }
+
+    fn coverage(&self) -> Verdict {
+        self.advise("cluster-require-full-coverage", "no", "one dead shard stops every tenant")
+    }
+
+    fn advise(&self, name: &str, wanted: &str, otherwise: &str) -> Verdict {
+        Some(match self.config.get(name)? {
+            value if value == wanted => (Level::Ok, format!("{name} is {value}")),
+            value => (Warning, format!("{name} is {value}, so {otherwise}; set it to {wanted}")),
+        })
+    }
+
+    fn replicas(&self, needed: u64) -> Verdict {
+        // One that is still loading its first copy acknowledges nothing.
+        let is_online =
+            |n: &u64| self.text(&format!("slave{n}")).is_some_and(|it| it.contains("state=online"));
+        let online = (0..self.info.get("connected_slaves")?).filter(is_online).count() as u64;
+        let seen = format!("{online} online, and min_replicas is {needed}");
+        Some(if online < needed {
+            (Fault, format!("{seen}, so every write gets 503; add a replica, or lower min_replicas"))
+        } else if online > 0 && needed == 0 {
+            (Warning, format!("{seen}, so a failover can lose claims; set min_replicas in the config file"))
+        } else {
+            (Level::Ok, seen)
+        })
+    }
+}
