@@ -22,6 +22,15 @@ pub struct NotYet(pub String);
 impl Store {
     /// Checks Redis, and opens the store to calls if it is fit. An error is one that waiting will not mend.
     pub async fn admit(&self, allow_eviction: bool) -> anyhow::Result<Option<NotYet>> {
+        let obstacle = self.examine(allow_eviction).await?;
+        if let Some(NotYet(cause)) = &obstacle {
+            *self.0.objection.write() =
+                Some(Error::unavailable(format!("Redis has not answered yet ({cause})")));
+        }
+        Ok(obstacle)
+    }
+
+    async fn examine(&self, allow_eviction: bool) -> anyhow::Result<Option<NotYet>> {
         let topology = &self.0.topology;
         if let Err(error) = topology.refresh().await {
             error.downcast_ref().map_or(Ok(()), refuse_bad_login)?;

@@ -42,6 +42,11 @@ impl TlsFiles {
                 .transpose()
         };
         let root_cert = read(&self.redis_ca)?;
+        // Otherwise nothing would be trusted, and Redis's own certificate would get the blame.
+        ensure!(
+            root_cert.as_ref().is_none_or(|pem| String::from_utf8_lossy(pem).contains("BEGIN CERTIFICATE")),
+            "--redis-ca holds no certificate; give it the CA's certificate as PEM"
+        );
         let client = read(&self.redis_cert)?.zip(read(&self.redis_key)?);
         let client_tls = client.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
         Ok((root_cert.is_some() || client_tls.is_some()).then_some(TlsCertificates { client_tls, root_cert }))
@@ -95,7 +100,12 @@ impl RedisUrl {
             }
             _ => None,
         });
-        let template = infos.first()?.clone().set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        // No ACL can allow CLIENT SETINFO on both Redis 7.0 and its successors.
+        let login = infos.first()?.redis_settings().clone().set_skip_set_lib_name();
+        let template = infos[0]
+            .clone()
+            .set_redis_settings(login)
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Some(Self { deployment, seeds: seeds.collect::<Option<_>>()?, template })
     }
 

@@ -122,14 +122,22 @@ async fn an_idle_replica_does_not_poll_its_past_tenants() {
     let (weir, hook) = dispatcher("", [ok()]).await;
     let dispatch = async |n| queue(&weir.tenant(&format!("t{n}")), "api", "once").await;
     stream::iter(0..1000).map(dispatch).buffered(20).count().await;
-    until_count("the agenda", 0, async || weir.redis.on_key("ZCARD", "weir:work:{0}", &[]).await).await;
+    until_count("the agendas", 0, async || {
+        let mut tenants = 0;
+        for agenda in weir.redis.keys("weir:work:{*}").await {
+            tenants += weir.redis.on_key::<usize>("ZCARD", &agenda, &[]).await;
+        }
+        tenants
+    })
+    .await;
     let served: HashSet<_> = hook.deliveries().iter().map(|each| each.json()["tenant"].to_string()).collect();
     assert_eq!(served.len(), 1000);
 
     let (since, before) = (Instant::now(), weir.metric("weir_script_calls_total").await);
     sleep(3.0).await;
     let calls = weir.metric("weir_script_calls_total").await - before;
-    assert!(calls <= 10.0 * since.elapsed().as_secs_f64(), "{calls} script calls while idle");
+    let agendas = if matches!(weir.redis, Redis::Cluster(_)) { 16.0 } else { 1.0 };
+    assert!(calls <= 10.0 * agendas * since.elapsed().as_secs_f64(), "{calls} script calls while idle");
     let returning = weir.tenant("t0");
     returning.until_status(&queue(&returning, "db", "once").await, "succeeded").await;
 }

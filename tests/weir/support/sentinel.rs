@@ -33,10 +33,15 @@ impl Sentinel {
              sentinel parallel-syncs weir 9\n\
              {sentinel_config}"
         );
-        let sentinel = |_| RedisServer::launch(&config, &["--sentinel"], "+monitor");
+        let sentinel = |_| Self::lone(&config);
         let group = Self { servers, sentinels: join_all((0..3).map(sentinel)).await };
         group.until_settled().await;
         group
+    }
+
+    /// One sentinel, which watches whatever `config` says.
+    pub async fn lone(config: &str) -> RedisServer {
+        RedisServer::launch(config, &["--sentinel"], "+monitor").await
     }
 
     pub fn url(&self) -> String {
@@ -55,11 +60,6 @@ impl Sentinel {
         let primary = self.primary().await;
         self.servers[primary].kill().await;
         primary
-    }
-
-    /// Waits until the sentinels name another primary than `old`.
-    pub async fn until_replaced(&self, old: usize) {
-        eventually("the sentinels promote a replica", async || self.primary().await != old).await;
     }
 
     /// Waits until every running replica follows the primary, and the sentinels could fail over.
