@@ -18,12 +18,17 @@ return calls.each(function(call, quota_key, by_expiry, by_name, results, results
     return progress
   end
   local keys = { ... }
-  for position, member in ipairs(call.members) do
-    local each = #keys / #call.members
-    local first = (position - 1) * each + 1
-    progress.deleted[call.family] = progress.deleted[call.family] + redis.call("EXISTS", keys[first])
-    redis.call("UNLINK", unpack(keys, first, position * each))
-    index:remove(member)
+  if keys[1] then
+    -- A semaphore is named once for each of its permits, and counts once.
+    local main_keys, seen = {}, {}
+    for position = 1, #keys, #keys / #call.members do
+      if not seen[keys[position]] then
+        main_keys[#main_keys + 1], seen[keys[position]] = keys[position], true
+      end
+    end
+    progress.deleted[call.family] = progress.deleted[call.family] + redis.call("EXISTS", unpack(main_keys))
+    redis.call("UNLINK", ...)
+    index:remove(unpack(call.members))
   end
   progress.finished, progress.replayed = call.last, false
   replay:remember(call.record, progress)
