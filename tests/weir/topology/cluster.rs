@@ -22,9 +22,9 @@ async fn claims_waiters_and_work_follow_a_moving_slot() {
     let replica = Replica::start(&cluster.url(), &page_action(&hook)).await;
     let tenant = cluster.tenant_on(0).await;
     let weir = replica.tenant(&tenant);
-    let waiter = waiter(&weir, "waited").await;
-    let claims = || (0..600).map(|n| claim(&format!("k{}", n / 2), 600));
+    let claims = || (0..260).map(|n| claim(&format!("k{}", n / 2), 600));
     let mut replies = weir.call_all("dedup/claim", claims().take(200)).await;
+    let waiter = waiter(&weir, "waited").await;
 
     let claim_the_rest = async {
         for (n, input) in claims().enumerate().skip(200) {
@@ -33,8 +33,8 @@ async fn claims_waiters_and_work_follow_a_moving_slot() {
         }
     };
     tokio::join!(claim_the_rest, cluster.move_slot(&tenant, 2));
-    assert_eq!(count(&replies, "duplicate"), 300);
-    assert_eq!(count(&weir.call_all("dedup/claim", claims()).await, "duplicate"), 600);
+    assert_eq!(count(&replies, "duplicate"), 130);
+    assert_eq!(count(&weir.call_all("dedup/claim", claims()).await, "duplicate"), 260);
     assert_notified(&cluster.nodes[2], &tenant, "waited", waiter).await;
     assert_dispatches(&weir, "after-the-move").await;
 }

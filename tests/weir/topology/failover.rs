@@ -10,7 +10,6 @@ fn retriable(n: usize) -> Value {
 async fn a_script_flush_goes_unnoticed_and_a_failover_is_followed_unaided() {
     let (mut redis, hook) = (Sentinel::start(1, &[]).await, Hook::start().await);
     let weir = Replica::start(&redis.url(), &page_action(&hook)).await;
-    let waiter = waiter(&weir, "waited").await;
     let flush = async {
         for _ in 0..20 {
             redis.servers[0].run::<()>(&["SCRIPT", "FLUSH"]).await;
@@ -20,6 +19,7 @@ async fn a_script_flush_goes_unnoticed_and_a_failover_is_followed_unaided() {
     let (replies, ()) = tokio::join!(weir.call_all("dedup/claim", (0..1000).map(retriable)), flush);
     assert_eq!(count(&replies, "duplicate"), 0);
 
+    let waiter = waiter(&weir, "waited").await;
     redis.sentinels[0].kill().await;
     redis.kill_primary().await;
     promptly(&weir, "dedup/claim", claim("after", 60)).await.problem(503, "unavailable");
