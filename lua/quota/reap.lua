@@ -7,7 +7,8 @@
 local calls = require("lib.calls")
 local Index = require("lib.index")
 
-local REAPED_AT_ONCE = 500
+-- Saving the counter then reaps some more.
+local REAPED_AT_ONCE = 100
 
 return calls.each(function(call, ...)
   local index = Index.new(call.family, ...)

@@ -11,7 +11,7 @@ use crate::{
 static NAMES: Script = script!("quota/names", Read).alone();
 static REAP: Script = script!("quota/reap", Chore).alone();
 
-const STRETCH: usize = 200;
+const STRETCH: usize = 100;
 
 /// One unit of a quota.
 pub struct Place {
