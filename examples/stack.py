@@ -103,11 +103,16 @@ def start_haproxy(processes: Processes, replicas: Sequence[str]) -> str:
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
+def exit_on_signals() -> None:
+    """So that the servers are stopped however the example ends."""
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+
+
 @contextmanager
 def running(*serve_arguments: str) -> Iterator[Stack]:
     """Starts the stack. `serve_arguments` go to each replica's `weir serve`."""
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    exit_on_signals()
     weir = weir_binary()
     with Processes() as processes:
         redis_port = start_redis(processes)

@@ -2,6 +2,7 @@
 //!
 //! Programs use it over HTTP or through the `weir` command. The library offers only that command.
 
+mod access;
 mod batch;
 mod cli;
 mod concurrency;

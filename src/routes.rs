@@ -1,6 +1,8 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
-use crate::{batch, concurrency, dedup, dispatch, execution, quota, ratelimit, service::Route, workflow};
+use crate::{
+    access, batch, concurrency, dedup, dispatch, execution, quota, ratelimit, service::Route, workflow,
+};
 
 pub static ROUTES: &[Route] = &[
     Route::of::<dedup::Claim>(),
@@ -39,4 +41,5 @@ pub static ROUTES: &[Route] = &[
     Route::of::<dispatch::ListActions>(),
     Route::of::<execution::ListAudit>(),
     Route::of::<workflow::Validate>(),
+    Route::of::<access::View>(),
 ];

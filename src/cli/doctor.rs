@@ -7,7 +7,7 @@ use std::{
 
 use clap::Args;
 
-use super::setup::Setup;
+use super::{exit, setup::Setup};
 use crate::{
     doctor::{self, Level},
     store::RedisUrl,
@@ -15,7 +15,6 @@ use crate::{
 
 /// Beside the address on which `weir serve` listens by default.
 const PRIVATE_REDIS: &str = "redis://127.0.0.1:7421";
-const EXIT_UNREACHABLE: u8 = 69;
 
 #[derive(Args)]
 pub struct Doctor {
@@ -39,7 +38,7 @@ impl Doctor {
                     "weir: cannot reach Redis at {host}:{port} ({error}); \
                      check that it runs, and the address, user and password in --redis-url"
                 );
-                return Ok(ExitCode::from(EXIT_UNREACHABLE));
+                return Ok(ExitCode::from(exit::UNAVAILABLE));
             }
         };
         let count = |level| reports.iter().flat_map(|it| &it.findings).filter(|it| it.level == level).count();

@@ -11,7 +11,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
-use super::EXIT_USAGE;
+use super::exit;
 use crate::workflow::{self, Finding, MOST_BYTES, Report, Severity, Unreadable};
 
 /// `println!`, except that the exit code still stands when a reader such as `head` leaves early.
@@ -54,7 +54,7 @@ impl Lint {
                 if self.format == Format::Github {
                     annotate(Severity::Error, &file, line.unwrap_or(1), "unreadable", &cause);
                 }
-                EXIT_USAGE
+                exit::USAGE
             }
         };
         self.files.iter().map(status_of).max().unwrap_or(0).into()

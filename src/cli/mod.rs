@@ -1,48 +1,85 @@
 //! The `weir` command.
 
+mod child;
+mod client;
+mod countdown;
 mod doctor;
+mod exit;
+mod flags;
+mod guarded;
 mod lint;
+mod once;
+mod operations;
+mod pace;
 mod serve;
 mod setup;
+mod table;
 mod token;
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, FromArgMatches, Subcommand};
+use clap_complete::Shell;
 
-/// Bad flags, a bad file or a setup that Weir refuses.
-const EXIT_USAGE: u8 = 2;
+use exit::Failure;
 
-/// Shared answers to "have I already handled this?" and "am I going too fast?"
-#[derive(Parser)]
-#[command(name = "weir", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
+/// The commands that need no running Weir.
 #[derive(Subcommand)]
-enum Command {
+enum Local {
     /// Run a replica
     Serve(serve::Serve),
-    /// Check Redis; exits 0 if fit, 1 on a fault, 69 if unreachable
-    Doctor(doctor::Doctor),
     /// Print a new token, and its block for the config file
     Token(token::NewToken),
+    /// Check Redis; exits 0 if fit, 1 on a fault, 69 if unreachable
+    Doctor(doctor::Doctor),
     /// Check Falcon Fusion workflows; exits 0 if valid, 1 if not, 2 if unreadable
     Lint(lint::Lint),
+    /// Print a shell's completions
+    Completions { shell: Shell },
+}
+
+fn command() -> clap::Command {
+    Local::augment_subcommands(clap::Command::new("weir"))
+        .subcommands([once::command(), pace::command()])
+        .subcommands(operations::commands())
+        .about(r#"Shared answers to "have I already handled this?" and "am I going too fast?""#)
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
 }
 
 /// Runs the `weir` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Serve(serve) => serve.run(),
-        Command::Doctor(doctor) => doctor.run(),
-        Command::Token(token) => token.run(),
-        Command::Lint(lint) => Ok(lint.run()),
+    let flags = command().get_matches();
+    let outcome = match flags.subcommand() {
+        Some((name, flags)) if !Local::has_subcommand(name) => call(name, flags).map(ExitCode::from),
+        _ => run(&flags).map_err(Failure::from),
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("weir: {error:#}");
-        ExitCode::from(EXIT_USAGE)
+    outcome.unwrap_or_else(|Failure { status, message }| {
+        eprintln!("weir: {message}");
+        status.into()
     })
+}
+
+fn run(flags: &ArgMatches) -> anyhow::Result<ExitCode> {
+    match Local::from_arg_matches(flags)? {
+        Local::Serve(serve) => serve.run(),
+        Local::Token(token) => token.run(),
+        Local::Doctor(doctor) => doctor.run(),
+        Local::Lint(lint) => Ok(lint.run()),
+        Local::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "weir", &mut script);
+            Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn call(name: &str, flags: &ArgMatches) -> Result<u8, Failure> {
+    match name {
+        "once" => once::run(flags).await,
+        "pace" => pace::run(flags).await,
+        family => operations::run(family, flags).await,
+    }
 }

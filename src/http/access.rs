@@ -46,11 +46,6 @@ impl Access {
             (None, Tenants::Only(tenants)) if tenants.len() == 1 => tenants[0].clone(),
             (None, _) => Tenant::default(),
         };
-        if !grant.tenants.include(&tenant) {
-            let detail =
-                format!("This token is not for the tenant `{tenant}`. Name one of its own in `Weir-Tenant`.");
-            return Err(Error::new(Code::Forbidden, detail));
-        }
         Ok((grant.clone(), tenant))
     }
 }

@@ -2,17 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    extract::State,
-    http::header,
-    response::{Html, IntoResponse},
-    routing::get,
-};
+use axum::{Router, extract::State, http::header, response::IntoResponse, routing::get};
 use bytes::Bytes;
 use utoipa_swagger_ui::SwaggerUi;
 
-use super::{api::json_response, openapi};
+use super::{api::json_response, console, openapi};
 use crate::{
     model::{Error, Result},
     service::Service,
@@ -22,12 +16,12 @@ pub fn router(service: Arc<Service>) -> Router {
     let document = Bytes::from(openapi::document().to_string());
     let viewer = utoipa_swagger_ui::Config::from("../openapi.json").validator_url("none").use_base_layout();
     Router::new()
-        .route("/", get(Html("<!doctype html><title>Weir</title><h1>Weir</h1><a href=docs/>The API</a>")))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async move || json_response(document)))
         .with_state(service)
+        .merge(console::router())
         .merge(SwaggerUi::new("/docs").config(viewer))
 }
 

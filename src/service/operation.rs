@@ -19,6 +19,8 @@ pub trait Operation: Member + Send + 'static {
     const NAME: &'static str;
     const ABOUT: &'static str;
     const ROLE: Role;
+    /// False only for what a token may ask without naming one of its tenants.
+    const IN_TENANT: bool = true;
     /// Whether it may wait, and so takes `heartbeat`.
     const HOLDS: bool = false;
     /// Whether `/v1/batch` serves it.
@@ -165,6 +167,11 @@ fn fields<O: Operation>() -> Vec<FieldDoc> {
 
 fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared> {
     let Caller { service, tenant, grant, ids, on_hold, in_batch } = caller;
+    if O::IN_TENANT && !grant.tenants.include(&tenant) {
+        let detail =
+            format!("This token is not for the tenant `{tenant}`. Name one of its own in `Weir-Tenant`.");
+        return Err(Error::new(Code::Forbidden, detail));
+    }
     if grant.role < O::ROLE {
         let (needed, held) = (O::ROLE.as_str(), grant.role.as_str());
         let detail =

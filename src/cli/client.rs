@@ -1,0 +1,131 @@
+//! Calls a running Weir, and repeats the call with the same `request_id` while the outcome is unknown.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use clap::Args;
+use reqwest::{StatusCode, Url, redirect::Policy};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use super::{
+    exit::{self, Failure},
+    flags::Input,
+};
+use crate::model::{DAY, SpanOrZero, Tenant};
+
+/// For a service that has not answered at all, which is more often a wrong URL than a restart.
+const FIRST_CONTACT: Duration = Duration::from_secs(3);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// Three missed heartbeats.
+const SILENCE: Duration = Duration::from_secs(45);
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// Where Weir is
+    #[arg(long, env = "WEIR_URL", default_value = "http://127.0.0.1:7420", hide_env_values = true)]
+    url: String,
+    /// Prefer the variable: other users of this machine can read a flag
+    #[arg(long, env = "WEIR_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// [default: the token's only tenant, else `default`]
+    #[arg(long, env = "WEIR_TENANT", value_parser = super::flags::field::<Tenant>)]
+    tenant: Option<Tenant>,
+    /// How long to keep trying once the service has been reached
+    #[arg(long, env = "WEIR_RETRY_FOR", value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = super::flags::field::<SpanOrZero<DAY>>)]
+    retry_for: SpanOrZero<DAY>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    connection: Connection,
+    reached: std::cell::Cell<bool>,
+}
+
+/// An attempt that leaves the outcome unknown.
+struct Unanswered {
+    cause: String,
+    /// Whether it was held until it broke, so that the outage has only just begun.
+    was_held: bool,
+}
+
+impl Client {
+    pub fn new(connection: Connection) -> anyhow::Result<Self> {
+        let base = (Url::parse(&format!("{}/v1/", connection.url.trim_end_matches('/'))).ok())
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .context("--url is no URL; write it as http://host:port")?;
+        let mut http = reqwest::Client::builder()
+            .connect_timeout(FIRST_CONTACT)
+            .read_timeout(SILENCE)
+            .redirect(Policy::none());
+        if base.scheme() == "http" {
+            // Loading the system's certificates takes longer than the call.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self { http: http.build()?, base, connection, reached: false.into() })
+    }
+
+    pub async fn call(&self, operation: &str, mut input: Input) -> Result<Value, Failure> {
+        let (began, wait) = (Instant::now(), input.longest_wait());
+        let mut failing_since = began;
+        loop {
+            let Unanswered { cause, was_held } = match self.attempt(operation, &input).await {
+                Ok(answer) => return answer,
+                Err(unanswered) => unanswered,
+            };
+            if was_held {
+                failing_since = Instant::now();
+            }
+            let retry_for = self.connection.retry_for.0;
+            if failing_since.elapsed()
+                >= if self.reached.get() { retry_for } else { FIRST_CONTACT.min(retry_for) }
+            {
+                let origin = self.base.origin().ascii_serialization();
+                return Err(Failure::new(exit::UNAVAILABLE, format!("no answer from {origin}: {cause}")));
+            }
+            sleep(RETRY_PAUSE).await;
+            if let Some((name, longest)) = wait {
+                input = input.with(name, longest.saturating_sub(began.elapsed()).as_secs_f64().max(1.0));
+            }
+        }
+    }
+
+    async fn attempt(&self, operation: &str, input: &Input) -> Result<Result<Value, Failure>, Unanswered> {
+        let mut request = self.http.post(format!("{}{operation}", self.base)).json(input);
+        if let Some(token) = self.connection.token.as_deref().map(str::trim).filter(|token| !token.is_empty())
+        {
+            request = request.bearer_auth(token);
+        }
+        if let Some(tenant) = &self.connection.tenant {
+            request = request.header("weir-tenant", tenant.as_str());
+        }
+        let sent = Instant::now();
+        // No failure takes this long, short of silence.
+        let was_held = || sent.elapsed() > FIRST_CONTACT * 2;
+        let broken = |error: reqwest::Error| {
+            self.reached.set(self.reached.get() || !error.is_connect());
+            let was_held = was_held() && !error.is_timeout();
+            Unanswered { cause: anyhow::Error::new(error.without_url()).root_cause().to_string(), was_held }
+        };
+        let response = request.send().await.map_err(broken)?;
+        self.reached.set(true);
+        let status = response.status();
+        let body: Value =
+            serde_json::from_slice(&response.bytes().await.map_err(broken)?).unwrap_or_default();
+        let detail = body["detail"]
+            .as_str()
+            .map_or_else(|| format!("the reply is {status}, and not Weir's"), str::to_owned);
+        let status = match status.as_u16() {
+            _ if status == StatusCode::OK && body.is_object() => return Ok(Ok(body)),
+            200 | 500.. => return Err(Unanswered { cause: detail, was_held: was_held() }),
+            400 | 413 => exit::USAGE,
+            401 | 403 => exit::FORBIDDEN,
+            _ if body["code"].is_string() => exit::REFUSED,
+            _ => exit::UNAVAILABLE,
+        };
+        Ok(Err(Failure::new(status, detail)))
+    }
+}

@@ -1,0 +1,116 @@
+//! An operation's fields as flags. Values go to the service as they were typed, and it checks them.
+
+use std::{collections::BTreeMap, fs, io, time::Duration};
+
+use anyhow::{Context, anyhow};
+use clap::{Arg, ArgAction, ArgMatches};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::model::{DAY, Field, FieldDoc, Id, Json, Span};
+
+/// Reads a flag by the same rules as a request's field.
+pub fn field<T: Field>(text: &str) -> Result<T, String> {
+    T::parse(&Json::text(text)).map_err(|complaint| format!("it {complaint}; use {}", T::expected()))
+}
+
+#[derive(PartialEq)]
+enum Shape {
+    Scalar,
+    Boolean,
+    /// Text that is usually a whole file.
+    Document,
+    /// One value, or several that make a list.
+    OneOrMany,
+    Texts,
+    Json,
+}
+
+fn shape(field: &FieldDoc) -> Shape {
+    let schema = &field.schema;
+    match schema["type"].as_str() {
+        Some("boolean") => Shape::Boolean,
+        Some("array") if schema["items"]["type"] == "string" => Shape::Texts,
+        Some("array" | "object") => Shape::Json,
+        _ if schema["items"].is_object() => Shape::OneOrMany,
+        _ if field.name == "workflow" => Shape::Document,
+        _ => Shape::Scalar,
+    }
+}
+
+pub fn declare(field: &FieldDoc) -> Arg {
+    let arg = Arg::new(field.name)
+        .long(field.name.replace('_', "-"))
+        .required(field.required)
+        .allow_negative_numbers(true);
+    let (arg, how) = match shape(field) {
+        Shape::Scalar => (arg.value_name(field.name.to_uppercase()), ""),
+        Shape::Boolean => (arg.value_name("BOOL").num_args(0..=1).default_missing_value("true"), ""),
+        Shape::Document => (arg.value_name("TEXT"), " @FILE reads a file, and @- standard input."),
+        Shape::OneOrMany | Shape::Texts => {
+            (arg.value_name("TEXT").action(ArgAction::Append), " Repeat it for a list.")
+        }
+        Shape::Json => (arg.value_name("JSON"), " @FILE reads a file, and @- standard input."),
+    };
+    let arg = arg.help(format!("{} Takes {}.{how}", field.about, field.expected));
+    match field.default {
+        Some(default) => arg.default_value(default),
+        None => arg,
+    }
+}
+
+/// A request's fields. Each stays as it was written, so that a long number keeps its digits.
+#[derive(Clone, Default, Serialize)]
+pub struct Input(BTreeMap<&'static str, Box<RawValue>>);
+
+impl Input {
+    pub fn read(fields: &[FieldDoc], flags: &ArgMatches) -> anyhow::Result<Self> {
+        let mut input = Self::default();
+        for field in fields {
+            let Some(values) = flags.get_many::<String>(field.name).map(Vec::from_iter) else { continue };
+            input = match (shape(field), values.as_slice()) {
+                (Shape::Json, [text]) => {
+                    let json: Box<RawValue> = serde_json::from_str(&contents(text)?)
+                        .map_err(|error| anyhow!("--{} is not JSON: {error}", field.name))?;
+                    input.with(field.name, json)
+                }
+                (Shape::Document, [text]) => input.with(field.name, contents(text)?),
+                (Shape::Texts, _) | (_, [_, _, ..]) => input.with(field.name, values),
+                (_, _) => input.with(field.name, values[0]),
+            };
+        }
+        Ok(input)
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
+        self.0.insert(name, serde_json::value::to_raw_value(&value).expect("plain data is JSON"));
+        self
+    }
+
+    /// Gives a field a random id, unless it has one.
+    pub fn with_some(self, name: &'static str) -> Self {
+        if self.0.contains_key(name) { self } else { self.with(name, Id::random()) }
+    }
+
+    pub fn only(&self, names: &[&str]) -> Self {
+        Self(self.0.clone().into_iter().filter(|(name, _)| names.contains(name)).collect())
+    }
+
+    pub fn get<T: Field>(&self, name: &str) -> Option<T> {
+        T::parse(&Json::of(self.0.get(name)?).ok()?).ok()
+    }
+
+    /// How long the call may be held, and the field that says so.
+    pub fn longest_wait(&self) -> Option<(&'static str, Duration)> {
+        ["timeout", "max_wait"].into_iter().find_map(|name| Some((name, self.get::<Span<DAY, 1>>(name)?.0)))
+    }
+}
+
+fn contents(text: &str) -> anyhow::Result<String> {
+    let contents = match text.strip_prefix('@') {
+        None => text.to_owned(),
+        Some("-") => io::read_to_string(io::stdin()).context("cannot read standard input")?,
+        Some(path) => fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?,
+    };
+    Ok(contents.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,76 @@
+//! What `once` and `pace` share: a key, a command to run under it, and the signals that may come.
+
+use std::ffi::OsString;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use futures_util::future::select_all;
+use nix::sys::signal::Signal;
+use tokio::signal::unix::{self, SignalKind};
+
+use super::{
+    client::{Client, Connection},
+    flags::{self, Input},
+};
+use crate::{
+    model::FieldDoc,
+    service::{Operation, Route},
+};
+
+/// The fields that say which key, and on whose behalf.
+pub const TARGET: [&str; 6] = ["scope", "key", "key_from", "data", "definition_id", "execution_id"];
+
+#[derive(Args)]
+struct Rest {
+    /// The command, after --
+    #[arg(last = true, required = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub struct Guarded {
+    pub client: Client,
+    pub input: Input,
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+}
+
+/// Those of the operation's fields that name its target, or are in `own`.
+pub fn fields<O: Operation>(own: &[&str]) -> Vec<FieldDoc> {
+    let mut fields = (Route::of::<O>().fields)();
+    fields.retain(|field| TARGET.contains(&field.name) || own.contains(&field.name));
+    for scope in fields.iter_mut().filter(|field| field.name == "scope") {
+        (scope.default, scope.about) =
+            (None, "By default `cid`, or `definition` if there is a --definition-id.");
+    }
+    fields
+}
+
+impl Guarded {
+    pub fn declare(command: Command, fields: &[FieldDoc]) -> Command {
+        Rest::augment_args(command.args(fields.iter().map(flags::declare)))
+    }
+
+    pub fn read(fields: &[FieldDoc], flags: &ArgMatches) -> anyhow::Result<Self> {
+        let Rest { mut command, connection } = Rest::from_arg_matches(flags)?;
+        let mut input = Input::read(fields, flags)?.with_some("execution_id");
+        if !flags.contains_id("scope") && !flags.contains_id("definition_id") {
+            input = input.with("scope", "cid");
+        }
+        Ok(Self { client: Client::new(connection)?, input, program: command.remove(0), arguments: command })
+    }
+}
+
+pub struct Signals(Vec<(Signal, unix::Signal)>);
+
+impl Signals {
+    pub fn catch(signals: &[Signal]) -> anyhow::Result<Self> {
+        let catch = |&signal: &Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?));
+        signals.iter().map(catch).collect::<anyhow::Result<_>>().map(Self)
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        let (_, position, _) = select_all(self.0.iter_mut().map(|(_, stream)| Box::pin(stream.recv()))).await;
+        self.0[position].0
+    }
+}

@@ -1,0 +1,67 @@
+//! `weir pace`: run a command when a rate limit admits it.
+
+use std::{os::unix::process::CommandExt, time::Duration};
+
+use clap::{Arg, ArgMatches, Command};
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{
+    client::Client,
+    countdown,
+    exit::{self, Failure},
+    flags::{self, Input},
+    guarded::{self, Guarded, Signals, TARGET},
+};
+use crate::{
+    model::{FieldDoc, Rate},
+    ratelimit::{Acquire, Cancel},
+    service::Operation,
+};
+
+fn fields() -> Vec<FieldDoc> {
+    guarded::fields::<Acquire>(&["tolerance", "cost", "max_wait"])
+}
+
+pub fn command() -> Command {
+    let rate =
+        Arg::new("rate").long("rate").value_name("N/UNIT").required(true).help("The limit, such as 10/min");
+    let command = Command::new("pace").arg(rate.value_parser(flags::field::<Rate>));
+    Guarded::declare(command, &fields())
+        .about("Run a command when a rate limit admits it; exits 75 if it is shed")
+}
+
+pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
+    let Guarded { client, input, program, arguments } = Guarded::read(&fields(), flags)?;
+    let rate: &Rate = flags.get_one("rate").expect("it is required");
+    let input = input.with("limit", rate.limit).with("every", rate.every / 1_000_000).with_some("request_id");
+
+    let mut signals = Signals::catch(&[SIGINT, SIGTERM, SIGHUP])?;
+    let reply = tokio::select! {
+        reply = acquire(&client, input.clone()) => reply?,
+        signal = signals.next() => {
+            let reservation = input.only(&[TARGET.as_slice(), &["request_id"]].concat());
+            let _ = timeout(Duration::from_secs(1), client.call(Cancel::NAME, reservation)).await;
+            return Ok(exit::by_signal(signal as i32));
+        }
+    };
+    if reply["admitted"] != true {
+        return Err(Failure::new(
+            exit::TRY_LATER,
+            format!("shed; the next slot is in {} s", reply["retry_after"]),
+        ));
+    }
+    // The command takes this process's place, so its signals and its status need no passing on.
+    Err(Failure::cannot_run(&program, &std::process::Command::new(&program).args(arguments).exec()))
+}
+
+/// Reserves first, to learn how long the wait is, and then resumes the reservation as a held call.
+async fn acquire(client: &Client, input: Input) -> Result<Value, Failure> {
+    let reply = client.call(Acquire::NAME, input.clone().with("block", false)).await?;
+    if reply["admitted"] == true || reply["exceeded_wait_timeout"] == true {
+        return Ok(reply);
+    }
+    let left = reply["retry_after"].as_f64().map(Duration::from_secs_f64);
+    countdown::during(client.call(Acquire::NAME, input), "about", left).await
+}

@@ -1,0 +1,78 @@
+//! Any reply as text for people: its lists as tables, then its other fields.
+
+use std::io::Write;
+
+use serde_json::Value;
+use tabwriter::TabWriter;
+
+type Row = Vec<(String, String)>;
+
+pub fn render(reply: &Value) -> String {
+    let (mut blocks, mut fields) = (Vec::new(), Row::new());
+    for (name, value) in reply.as_object().into_iter().flatten() {
+        match value {
+            Value::Array(items) if items.is_empty() && name != "after" => blocks.push(format!("no {name}\n")),
+            Value::Array(items) if items.iter().any(Value::is_object) => blocks.push(table(items)),
+            _ => flatten(name, value, &mut fields),
+        }
+    }
+    if !fields.is_empty() {
+        blocks.push(aligned(fields.into_iter().map(|(name, value)| vec![name, value])));
+    }
+    blocks.join("\n")
+}
+
+fn table(items: &[Value]) -> String {
+    let (mut rows, mut columns) = (Vec::new(), Vec::new());
+    for item in items {
+        let mut row = Row::new();
+        item.as_object().into_iter().flatten().for_each(|(name, value)| flatten(name, value, &mut row));
+        for (name, _) in &row {
+            if !columns.contains(name) {
+                columns.push(name.clone());
+            }
+        }
+        rows.push(row);
+    }
+    let cell = |row: &Row, column: &String| {
+        row.iter().find(|(name, _)| name == column).map_or_else(|| "-".into(), |(_, value)| value.clone())
+    };
+    let heading = columns.iter().map(|column| column.to_uppercase()).collect();
+    aligned(
+        [heading]
+            .into_iter()
+            .chain(rows.iter().map(|row| columns.iter().map(|column| cell(row, column)).collect())),
+    )
+}
+
+fn flatten(name: &str, value: &Value, into: &mut Row) {
+    match value {
+        Value::Object(members) => {
+            members.iter().for_each(|(inner, value)| flatten(&format!("{name}.{inner}"), value, into))
+        }
+        _ => into.push((name.to_owned(), text(value))),
+    }
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => printable(text),
+        Value::Array(items) if !items.is_empty() => items.iter().map(text).collect::<Vec<_>>().join(", "),
+        Value::Array(_) => "-".into(),
+        other => printable(&other.to_string()),
+    }
+}
+
+/// Someone else's label or metadata must not be able to steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+fn aligned(rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = TabWriter::new(Vec::new());
+    rows.for_each(|row| _ = writeln!(table, "{}", row.join("\t")));
+    String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).into_owned()
+}
