@@ -78,9 +78,13 @@ def weir_binary() -> str:
     return next(artifact["executable"] for artifact in artifacts if artifact.get("executable"))
 
 
-def start_redis(processes: Processes) -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def start_redis(processes: Processes) -> int:
+    port = free_port()
     place = ["--bind", "127.0.0.1", "--port", str(port), "--dir", processes.folder]
     command = ["redis-server", ROOT / "deploy/redis.conf", *place]
     processes.start("redis", command, lambda log: "Ready to accept connections" in log)

@@ -18,13 +18,19 @@ has() {
 }
 
 as_root() {
-  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  else
+    has sudo || die "Installing them needs root, and there is no sudo here. Install them as root, then run this again."
+    sudo "$@"
+  fi
 }
 
 # package_of MANAGER PROGRAM
 package_of() {
   case "$1 $2" in
     "apt cc") echo build-essential ;;
+    "apt chromedriver") echo chromium-driver ;;
     "apt luacheck") echo lua-check ;;
     "brew cc") echo gcc ;;
     "brew faketime") echo libfaketime ;;
@@ -98,4 +104,19 @@ Plain scripts/test runs without it."
 need_from_conda_forge() {
   from_conda_forge "$PWD/target/tools" "$@"
   export PATH="$PWD/target/tools/bin:$PATH"
+}
+
+# need_temporal ROOT: puts Temporal's server on PATH, and a python3 that has its SDK.
+need_temporal() {
+  local server=$1/target/temporal venv=$1/target/temporal-venv requirements=$1/examples/temporal_requirements.txt
+  from_conda_forge "$server" temporalio-cli=1.7
+  if ! cmp -s "$requirements" "$venv/requirements.txt"; then
+    # Debian's python3 can make no venv until this package is there.
+    python3 -c 'import ensurepip' 2>/dev/null || install_with_apt python3-venv
+    say "Installing Temporal's Python SDK into $venv"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
+    cp "$requirements" "$venv/requirements.txt"
+  fi
+  export PATH="$venv/bin:$server/bin:$PATH"
 }

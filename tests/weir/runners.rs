@@ -1,0 +1,172 @@
+//! Other runners calling Weir: the recipes for curl and cron as their page has them, and Temporal.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
+
+use base64::prelude::*;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::support::*;
+
+/// The first block of code under a heading of the recipes.
+fn recipe(heading: &str) -> &'static str {
+    let (_, section) =
+        include_str!("../../docs/recipes.md").split_once(&format!("\n## {heading}\n")).unwrap();
+    section.split("```").nth(1).unwrap().split_once('\n').unwrap().1
+}
+
+/// A machine with `weir` on its PATH, and jobs that only note that they ran.
+struct Host {
+    folder: TempDir,
+    url: String,
+}
+
+impl Host {
+    fn new(weir: &Service) -> Self {
+        let folder = TempDir::new().unwrap();
+        symlink(env!("CARGO_BIN_EXE_weir"), folder.path().join("weir")).unwrap();
+        fs::write(folder.path().join("ran"), "").unwrap();
+        for job in ["page-oncall", "make-report", "sync-contacts"] {
+            let path = folder.path().join(job);
+            fs::write(&path, format!("#!/bin/sh\n[ ! -e broken ] && echo {job} \"$@\" >>ran\n")).unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        Self { folder, url: format!("http://{}", weir.replica.address) }
+    }
+
+    fn start(&self, script: &str, argument: &str) -> Process {
+        let path = format!("{}:{}", self.folder.path().display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, "sh", argument]).current_dir(&self.folder);
+        Process::spawn(shell.env_clear().env("PATH", path).env("WEIR_URL", &self.url))
+    }
+
+    async fn run_three_at_once(&self, script: &str, argument: &str) {
+        for mut process in [(); 3].map(|()| self.start(script, argument)) {
+            assert!(process.exited().await.success(), "{script}");
+        }
+    }
+
+    fn ran(&self) -> String {
+        fs::read_to_string(self.folder.path().join("ran")).unwrap()
+    }
+}
+
+#[tokio::test]
+async fn the_curl_recipe_pages_once_for_each_host() {
+    let weir = Service::start().await;
+    let host = Host::new(&weir);
+    host.run_three_at_once(recipe("curl"), "db-1").await;
+    host.run_three_at_once(recipe("curl"), r#"db "2" $HOME"#).await;
+    assert_eq!(host.ran(), "page-oncall db-1\npage-oncall db \"2\" $HOME\n");
+}
+
+#[tokio::test]
+async fn the_curl_recipe_gives_its_claim_back_when_it_fails_or_is_shed() {
+    let weir = Service::start().await;
+    let host = Host::new(&weir);
+    let broken = host.folder.path().join("broken");
+    fs::write(&broken, "").unwrap();
+    assert_eq!(host.start(recipe("curl"), "db-1").exited().await.code(), Some(1));
+    fs::remove_file(broken).unwrap();
+
+    let pager = json!({"definition_id": "disk-full", "key": "pager"});
+    weir.call("ratelimit/pause", with(&pager, json!({"duration": "1h"}))).await;
+    assert_eq!(host.start(recipe("curl"), "db-1").exited().await.code(), Some(75));
+    assert_eq!(host.ran(), "");
+
+    weir.call("ratelimit/delete", pager).await;
+    assert!(host.start(recipe("curl"), "db-1").exited().await.success());
+    assert_eq!(host.ran(), "page-oncall db-1\n");
+}
+
+#[tokio::test]
+async fn the_curl_recipe_does_not_take_an_error_for_an_answer() {
+    let weir = Service::start().await;
+    let host = Host::new(&weir);
+    let mut refused = host.start(recipe("curl"), &"x".repeat(251));
+    assert!(!refused.exited().await.success());
+    assert!(refused.stderr().contains("label"), "{}", refused.stderr());
+    assert_eq!(host.ran(), "");
+}
+
+#[tokio::test]
+async fn the_crontab_on_three_hosts_makes_one_report_and_three_syncs() {
+    let weir = Service::start().await;
+    let host = Host::new(&weir);
+    for job in recipe("cron").lines().filter(|line| !line.contains('=')) {
+        assert!(!job.contains('%'), "cron would end the command there: {job}");
+        let after_schedule: Vec<_> = job.split_whitespace().skip(5).collect();
+        host.run_three_at_once(&after_schedule.join(" "), "").await;
+    }
+    assert_eq!(host.ran(), format!("make-report\n{}", "sync-contacts\n".repeat(3)));
+    let limiter = weir.call("ratelimit/view", json!({"scope": "cid", "key": "crm-api"})).await;
+    assert_has(&limiter, json!({"exists": true, "limit": 60}));
+}
+
+/// A run's event history, as Temporal recorded it.
+struct History(Value);
+
+impl History {
+    fn all(&self, kind: &str) -> Vec<&Value> {
+        let events = self.0["events"].as_array().unwrap();
+        events.iter().filter_map(|event| event.get(format!("{kind}EventAttributes"))).collect()
+    }
+
+    fn outcome(&self) -> Value {
+        decoded(&self.all("workflowExecutionCompleted")[0]["result"]["payloads"][0])
+    }
+
+    /// The replies to an operation, in order. A run has one activity at a time.
+    fn replies(&self, operation: &str) -> Vec<Value> {
+        (self.all("activityTaskScheduled").into_iter().zip(self.all("activityTaskCompleted")))
+            .filter(|(call, _)| decoded(&call["input"]["payloads"][0]) == operation)
+            .map(|(_, end)| decoded(&end["result"]["payloads"][0]))
+            .collect()
+    }
+}
+
+fn decoded(payload: &Value) -> Value {
+    serde_json::from_slice(&BASE64_STANDARD.decode(text(&payload["data"])).unwrap()).unwrap()
+}
+
+#[test]
+#[ignore = "needs scripts/test --all"]
+fn temporal_retries_the_original_and_paces_its_duplicates_on_timers() {
+    let file = NamedTempFile::new().unwrap();
+    let example = Command::new("python3")
+        .args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/temporal_run.py"), "--histories"])
+        .arg(file.path())
+        .env("WEIR_BIN", env!("CARGO_BIN_EXE_weir"))
+        .output()
+        .unwrap();
+    assert!(example.status.success(), "{}", String::from_utf8_lossy(&example.stderr));
+    let histories: Vec<Value> = serde_json::from_reader(file).unwrap();
+    let runs: Vec<_> = histories.into_iter().map(History).collect();
+
+    let ending_in = |outcome: &str| runs.iter().filter(|run| run.outcome() == outcome).collect::<Vec<_>>();
+    let (originals, duplicates) = (ending_in("opened CS-4711"), ending_in("commented on CS-4711"));
+    assert_eq!((originals.len(), duplicates.len()), (1, 5));
+
+    let original = originals[0];
+    let retry = json!({"attempt": 2, "lastFailure": {"message": "the reply to the claim was lost"}});
+    assert_has(original.all("activityTaskStarted")[0], retry);
+    assert_has(&original.replies("dedup/claim")[0], json!({"duplicate": false, "replayed": true}));
+    let run_id = &original.all("workflowExecutionStarted")[0]["originalExecutionRunId"];
+    for duplicate in &duplicates {
+        assert_has(&duplicate.replies("dedup/claim")[0], json!({"originating_execution_id": run_id}));
+    }
+
+    assert!(duplicates.iter().any(|run| !run.all("timerFired").is_empty()), "no timer fired");
+    let mut slots = Vec::new();
+    for run in &runs {
+        let replies = run.replies("ratelimit/acquire");
+        assert_eq!(run.all("timerFired").len(), replies.len() - 1, "a timer comes before each repeat");
+        // Admitted to the slot that it first reserved, so the repeats spent nothing.
+        assert_has(replies.last().unwrap(), json!({"admitted": true, "admit_at": replies[0]["admit_at"]}));
+        slots.push(text(&replies[0]["admit_at"]).parse::<jiff::Timestamp>().unwrap().as_millisecond());
+    }
+    slots.sort_unstable();
+    assert!(slots.windows(2).all(|pair| pair[1] - pair[0] >= 1000), "{slots:?}");
+}
