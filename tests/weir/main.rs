@@ -23,6 +23,7 @@ mod quota;
 mod ratelimit;
 mod resilience;
 mod retries;
+mod runners;
 mod serve;
 mod support;
 mod topology;
