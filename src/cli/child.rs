@@ -12,15 +12,25 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use tokio::{process::Command, time::timeout};
+use tokio::{
+    process::Command,
+    time::{sleep, timeout},
+};
 
 use super::{
     exit::{self, Failure},
     guarded::Signals,
 };
 
-/// Stops its argument if standard input closes with nothing said, which is what kill -9 of `weir` does.
-const WATCHDOG: &str = r#"read -r _ || kill -s TERM -- "$1""#;
+/// Stops `$1`, with `$2` seconds' grace, if standard input closes with nothing said, which is what
+/// kill -9 of `weir` does.
+const WATCHDOG: &str = r#"
+read -r _ && exit
+kill -s TERM -- "$1"
+left=$2
+while [ $((left -= 1)) -ge 0 ]; do sleep 1; kill -s 0 -- "$1" || exit; done
+kill -s KILL -- "$1"
+"#;
 
 pub struct Child {
     process: tokio::process::Child,
@@ -28,11 +38,13 @@ pub struct Child {
     /// ours, or it could not read, and then this is the command alone.
     addressee: Pid,
     on_terminal: bool,
+    /// Between SIGTERM and SIGKILL.
+    grace: Duration,
     watchdog: std::process::Child,
 }
 
 impl Child {
-    pub fn spawn(program: &OsStr, arguments: &[OsString]) -> Result<Self, Failure> {
+    pub fn spawn(program: &OsStr, arguments: &[OsString], grace: Duration) -> Result<Self, Failure> {
         let on_terminal = stdin().is_terminal();
         let mut command = Command::new(program);
         if !on_terminal {
@@ -46,14 +58,14 @@ impl Child {
         let pid = process.id().expect("it has not been waited for").cast_signed();
         let addressee = Pid::from_raw(if on_terminal { pid } else { -pid });
         let watchdog = std::process::Command::new("/bin/sh")
-            .args(["-c", WATCHDOG, "sh", &addressee.to_string()])
+            .args(["-c", WATCHDOG, "sh", &addressee.to_string(), &grace.as_secs().max(1).to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()
             .map_err(|error| Failure::cannot_run("/bin/sh".as_ref(), &error))?;
-        Ok(Self { process, addressee, on_terminal, watchdog })
+        Ok(Self { process, addressee, on_terminal, grace, watchdog })
     }
 
     /// Passes signals on until the command ends, and gives its status.
@@ -71,9 +83,16 @@ impl Child {
         }
     }
 
-    pub async fn stop(&mut self, grace: Duration) {
+    pub async fn stop(&mut self) {
         let _ = kill(self.addressee, Signal::SIGTERM);
-        if timeout(grace, self.process.wait()).await.is_err() {
+        let all_gone = async {
+            let _ = self.process.wait().await;
+            // A shell dies at once, and may leave children that do not.
+            while kill(self.addressee, None).is_ok() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        if timeout(self.grace, all_gone).await.is_err() {
             let _ = kill(self.addressee, Signal::SIGKILL);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 use reqwest::{StatusCode, Url, redirect::Policy};
 use serde_json::Value;
@@ -16,7 +16,7 @@ use crate::model::{DAY, SpanOrZero, Tenant};
 
 /// For a service that has not answered at all, which is more often a wrong URL than a restart.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Three missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(45);
 
@@ -50,10 +50,18 @@ struct Unanswered {
     cause: String,
     /// Whether it was held until it broke, so that the outage has only just begun.
     was_held: bool,
+    /// Whether it was given up for silence.
+    timed_out: bool,
 }
 
 impl Client {
-    pub fn new(connection: Connection) -> anyhow::Result<Self> {
+    pub fn new(mut connection: Connection) -> anyhow::Result<Self> {
+        connection.token =
+            connection.token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        ensure!(
+            !connection.token.as_ref().is_some_and(|token| token.contains(char::is_control)),
+            "the token holds a line break or a control character; give the token alone"
+        );
         let base = (Url::parse(&format!("{}/v1/", connection.url.trim_end_matches('/'))).ok())
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .context("--url is no URL; write it as http://host:port")?;
@@ -70,13 +78,15 @@ impl Client {
 
     pub async fn call(&self, operation: &str, mut input: Input) -> Result<Value, Failure> {
         let (began, wait) = (Instant::now(), input.longest_wait());
+        let hold = wait.map_or_else(|| input.open_ended_wait(), |(_, longest)| longest);
         let mut failing_since = began;
         loop {
-            let Unanswered { cause, was_held } = match self.attempt(operation, &input).await {
+            let Unanswered { cause, was_held, timed_out } = match self.attempt(operation, &input).await {
                 Ok(answer) => return answer,
                 Err(unanswered) => unanswered,
             };
-            if was_held {
+            // A wait may be silent for want of heartbeats, or because its replica vanished: ask again.
+            if was_held && (!timed_out || began.elapsed() < hold + SILENCE) {
                 failing_since = Instant::now();
             }
             let retry_for = self.connection.retry_for.0;
@@ -95,8 +105,7 @@ impl Client {
 
     async fn attempt(&self, operation: &str, input: &Input) -> Result<Result<Value, Failure>, Unanswered> {
         let mut request = self.http.post(format!("{}{operation}", self.base)).json(input);
-        if let Some(token) = self.connection.token.as_deref().map(str::trim).filter(|token| !token.is_empty())
-        {
+        if let Some(token) = &self.connection.token {
             request = request.bearer_auth(token);
         }
         if let Some(tenant) = &self.connection.tenant {
@@ -107,8 +116,12 @@ impl Client {
         let was_held = || sent.elapsed() > FIRST_CONTACT * 2;
         let broken = |error: reqwest::Error| {
             self.reached.set(self.reached.get() || !error.is_connect());
-            let was_held = was_held() && !error.is_timeout();
-            Unanswered { cause: anyhow::Error::new(error.without_url()).root_cause().to_string(), was_held }
+            let (was_held, timed_out) = (was_held(), error.is_timeout());
+            Unanswered {
+                cause: anyhow::Error::new(error.without_url()).root_cause().to_string(),
+                was_held,
+                timed_out,
+            }
         };
         let response = request.send().await.map_err(broken)?;
         self.reached.set(true);
@@ -120,7 +133,7 @@ impl Client {
             .map_or_else(|| format!("the reply is {status}, and not Weir's"), str::to_owned);
         let status = match status.as_u16() {
             _ if status == StatusCode::OK && body.is_object() => return Ok(Ok(body)),
-            200 | 500.. => return Err(Unanswered { cause: detail, was_held: was_held() }),
+            200 | 500.. => return Err(Unanswered { cause: detail, was_held: was_held(), timed_out: false }),
             400 | 413 => exit::USAGE,
             401 | 403 => exit::FORBIDDEN,
             _ if body["code"].is_string() => exit::REFUSED,

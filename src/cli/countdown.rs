@@ -16,11 +16,13 @@ pub async fn during<T>(wait: impl Future<Output = T>, qualifier: &str, left: Opt
     if !stderr().is_terminal() {
         return wait.await;
     }
+    let mut erase = "";
     loop {
         if let Ok(outcome) = timeout(Duration::from_secs(1), &mut wait).await {
-            eprint!("{CLEAR_LINE}");
+            eprint!("{erase}");
             return outcome;
         }
+        erase = CLEAR_LINE;
         match left.and_then(|left| left.checked_sub(began.elapsed())) {
             Some(left) => eprint!("{CLEAR_LINE}waiting, {qualifier} {} left", clock(left.as_secs() + 1)),
             None => eprint!("{CLEAR_LINE}waiting, {} so far", clock(began.elapsed().as_secs())),

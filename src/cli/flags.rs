@@ -104,6 +104,12 @@ impl Input {
     pub fn longest_wait(&self) -> Option<(&'static str, Duration)> {
         ["timeout", "max_wait"].into_iter().find_map(|name| Some((name, self.get::<Span<DAY, 1>>(name)?.0)))
     }
+
+    /// A bound on the hold of a call that blocks with no field to limit it.
+    pub fn open_ended_wait(&self) -> Duration {
+        let blocks = self.get("block") == Some(true) && !self.0.contains_key("max_wait");
+        if blocks { Duration::from_hours(24) } else { Duration::ZERO }
+    }
 }
 
 fn contents(text: &str) -> anyhow::Result<String> {

@@ -52,7 +52,9 @@ fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     let flags = command().get_matches();
     let outcome = match flags.subcommand() {
-        Some((name, flags)) if !Local::has_subcommand(name) => call(name, flags).map(ExitCode::from),
+        Some((name, flags)) if !Local::has_subcommand(name) => call(name, flags)
+            .map(ExitCode::from)
+            .map_err(|failure| Failure::new(failure.status, table::printable(&failure.message))),
         _ => run(&flags).map_err(Failure::from),
     };
     outcome.unwrap_or_else(|Failure { status, message }| {

@@ -9,11 +9,10 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{
     child::Child,
-    client::Client,
+    client::{Client, RETRY_PAUSE},
     exit::{self, Failure},
     flags::{self, Input},
     guarded::{self, Guarded, Signals, TARGET},
-    table::printable,
 };
 use crate::{
     dedup::{Claim, Confirm, Delete, Renew, View},
@@ -55,7 +54,7 @@ pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
     let claim = input.clone().with("lease", length.as_secs_f64()).with_some("request_id");
     let reply = client.call(Claim::NAME, claim).await?;
     if reply["duplicate"] != false {
-        let text = |name| printable(reply[name].as_str().unwrap_or_default());
+        let text = |name| reply[name].as_str().unwrap_or_default();
         let (key, owner, at) = (text("key"), text("originating_execution_id"), text("claimed_at"));
         return Err(Failure::new(
             options.duplicate_exit_code,
@@ -73,12 +72,12 @@ pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
     let renewed =
         if asked.elapsed() > length / 3 { lease.renew(Instant::now() + length).await? } else { asked };
     let mut signals = Signals::catch(&PASSED_ON)?;
-    let status = match Child::spawn(&program, &arguments) {
+    let status = match Child::spawn(&program, &arguments, length / 6) {
         Ok(mut child) => tokio::select! {
             status = child.wait(&mut signals) => status,
             lost = lease.keep(renewed) => {
-                child.stop(length / 6).await;
-                return Err(lost);
+                child.stop().await;
+                return Err(Failure::new(lost.status, lost.message + ", so the command was stopped"));
             }
         },
         Err(failure) => Err(failure),
@@ -125,26 +124,25 @@ impl Lease {
 
     /// Gives the time from which the renewed lease is sure to run.
     async fn renew(&self, deadline: Instant) -> Result<Instant, Failure> {
-        let asked = Instant::now();
-        let still_ours = async {
-            let renewal = self.owned().with("lease", self.length.as_secs_f64());
-            if self.call(Renew::NAME, renewal).await?["renewed"] == true {
-                return Ok(true);
+        loop {
+            let asked = Instant::now();
+            // One stalled attempt must not use up the time of all.
+            match timeout_at(deadline.min(asked + self.length / 4), self.extend()).await {
+                Ok(Ok(true)) => return Ok(asked),
+                Ok(Ok(false)) => return Err(Failure::new(exit::TRY_LATER, "the lease was lost")),
+                _ => sleep_until(deadline.min(asked + RETRY_PAUSE)).await,
             }
-            // The command may have confirmed the claim itself, by setting its metadata.
-            Ok::<_, Failure>(
-                self.call(View::NAME, self.target.clone()).await?["originating_execution_id"] == self.owner,
-            )
-        };
-        match timeout_at(deadline, still_ours).await {
-            Ok(Ok(true)) => Ok(asked),
-            Ok(Ok(false)) => {
-                Err(Failure::new(exit::TRY_LATER, "the lease was lost, so the command was stopped"))
+            if Instant::now() >= deadline {
+                return Err(Failure::new(exit::UNAVAILABLE, "the lease could not be renewed"));
             }
-            _ => Err(Failure::new(
-                exit::UNAVAILABLE,
-                "the lease could not be renewed, so the command was stopped",
-            )),
         }
+    }
+
+    /// Tells whether the claim is still ours.
+    async fn extend(&self) -> Result<bool, Failure> {
+        let renewal = self.owned().with("lease", self.length.as_secs_f64());
+        // The command may have confirmed the claim itself, by setting its metadata.
+        Ok(self.call(Renew::NAME, renewal).await?["renewed"] == true
+            || self.call(View::NAME, self.target.clone()).await?["originating_execution_id"] == self.owner)
     }
 }

@@ -55,7 +55,7 @@ pub async fn run(family: &str, flags: &ArgMatches) -> Result<u8, Failure> {
     }
     let longest = input.longest_wait().map(|(_, longest)| longest);
     let reply = countdown::during(client.call(route.name, input), "at most", longest).await?;
-    let text = if flags.get_flag("json") { format!("{reply}\n") } else { table::render(&reply) };
+    let text = if flags.get_flag("json") { table::json(&reply) } else { table::render(&reply) };
     // The call is made, whether or not anyone still reads.
     let _ = std::io::stdout().write_all(text.as_bytes());
     Ok(0)

@@ -71,6 +71,12 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
+/// JSON's own rules leave DEL and the C1 controls as they are, and terminals obey those too.
+pub fn json(reply: &Value) -> String {
+    let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    reply.to_string().chars().map(escaped).collect::<String>() + "\n"
+}
+
 fn aligned(rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = TabWriter::new(Vec::new());
     rows.for_each(|row| _ = writeln!(table, "{}", row.join("\t")));
