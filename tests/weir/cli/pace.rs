@@ -1,0 +1,48 @@
+//! `weir pace`.
+
+use super::*;
+
+async fn limiter(weir: &Client) -> Value {
+    weir.call("ratelimit/view", json!({"scope": "cid", "key": "k"})).await
+}
+
+#[tokio::test]
+async fn an_admitted_command_gives_its_status_and_a_shed_one_75() {
+    let weir = Service::start().await;
+    let line = "pace --key k --rate 2/hour --max-wait 5m";
+    ended(guard(&weir, line, "echo ran; exit 7")).await.printed(7, "ran\n");
+    assert_has(&limiter(&weir).await, json!({"limit": 2, "every": 3600}));
+    ended(guard(&weir, line, "echo ran")).await.printed(75, "").said("shed");
+    run(&weir, "pace --key other --rate 1/s --max-wait 0 -- ./no-such-program", &[]).await.printed(127, "");
+}
+
+#[tokio::test]
+async fn a_command_waits_for_its_slot() {
+    let weir = Service::start().await;
+    let input = json!({"scope": "cid", "key": "k", "limit": 30, "max_wait": 0});
+    let slot = millis(&weir.call("ratelimit/acquire", input).await["admit_at"]) + 2000;
+    let script = "python3 -c 'import time; print(time.time() * 1000)'";
+    let ran = ended(guard(&weir, "pace --key k --rate 30/min --max-wait 1m", script)).await;
+    assert!(number(&ran.json()) >= (slot - 1) as f64, "{ran:?} is before {slot}");
+}
+
+#[tokio::test]
+async fn a_signal_during_the_wait_gives_the_slot_back() {
+    let weir = Service::start().await;
+    let line = "pace --key k --rate 1/hour --max-wait 2h";
+    ended(guard(&weir, line, "true")).await.output();
+    let waiting = guard(&weir, line, "echo ran");
+    weir.until_holding(1).await;
+    assert_between(&limiter(&weir).await["retry_after"], 7100.0..=7200.0);
+    waiting.signal(Signal::SIGTERM);
+    ended(waiting).await.printed(143, "");
+    assert_between(&limiter(&weir).await["retry_after"], 3500.0..=3600.0);
+}
+
+#[tokio::test]
+async fn nothing_runs_on_a_bad_rate_or_without_an_answer() {
+    for (rate, status, complaint) in [("fast", 2, "5/min"), ("1/s", 69, "no answer")] {
+        let line = format!("pace --key k --rate {rate} --max-wait 0 --retry-for 0");
+        ended(guard(&vacant(), &line, "echo ran")).await.printed(status, "").said(complaint);
+    }
+}
