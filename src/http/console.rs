@@ -20,6 +20,7 @@ pub fn router() -> Router {
         "dom.js",
         "graph.js",
         "icon.svg",
+        "pages.css",
         "place.js",
         "scopes.js",
         "status.js",

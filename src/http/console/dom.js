@@ -38,7 +38,9 @@ export function update(shown, wanted) {
   } else {
     updateAttributes(shown, wanted);
     const children = [...wanted.childNodes];
-    const keyed = new Map([...shown.children].filter((child) => child.dataset.key).map((child) => [child.dataset.key, child]));
+    const keyed = new Map(
+      [...shown.children].filter((child) => child.dataset.key).map((child) => [child.dataset.key, child]),
+    );
     const keys = new Set(children.map((child) => child.dataset?.key));
     keyed.forEach((child, key) => keys.has(key) || child.remove());
     children.forEach((child, position) => {

@@ -16,13 +16,25 @@ function rows(activities) {
   const depth = (id) => {
     if (!depths.has(id)) {
       depths.set(id, 0); // So that a cycle ends.
-      depths.set(id, Math.max(-1, ...byId.get(id).after.filter((before) => byId.has(before)).map(depth)) + 1);
+      depths.set(
+        id,
+        Math.max(
+          -1,
+          ...byId
+            .get(id)
+            .after.filter((before) => byId.has(before))
+            .map(depth),
+        ) + 1,
+      );
     }
     return depths.get(id);
   };
   const layers = [];
   for (const activity of activities) (layers[depth(activity.activity_id)] ??= []).push(activity);
-  const wrap = (layer) => Array.from({ length: Math.ceil(layer.length / MOST_COLUMNS) }, (_, row) => layer.slice(row * MOST_COLUMNS, (row + 1) * MOST_COLUMNS));
+  const wrap = (layer) =>
+    Array.from({ length: Math.ceil(layer.length / MOST_COLUMNS) }, (_, row) =>
+      layer.slice(row * MOST_COLUMNS, (row + 1) * MOST_COLUMNS),
+    );
   return layers.flatMap(wrap);
 }
 
@@ -36,7 +48,12 @@ function node(activity, { x, y }, selected) {
   const link = { href: changed({ activity: id }), class: `node ${tone}`, "data-key": id, "data-status": status };
   return svg(
     "a",
-    { ...link, "aria-label": `${action}, ${id}: ${label}`, "aria-current": selected && "true", tabindex: selected ? 0 : -1 },
+    {
+      ...link,
+      "aria-label": `${action}, ${id}: ${label}`,
+      "aria-current": selected && "true",
+      tabindex: selected ? 0 : -1,
+    },
     svg("title", {}, `${action} (${id})`),
     svg("rect", { class: "halo", x: x - 4, y: y - 4, width: WIDTH + 8, height: HEIGHT + 8, rx: 12 }),
     svg("rect", { class: "box", x, y, width: WIDTH, height: HEIGHT, rx: 8 }),
@@ -78,7 +95,14 @@ export function graph(activities, selected) {
     const curve = `M${x1} ${y1}C${x1} ${y1 + GAP_Y * 0.6} ${x2} ${y2 - GAP_Y * 0.7} ${x2} ${y2 - 2}m-4 -6l4 6l4 -6`;
     return svg("path", { class: [before, id].includes(selected) ? "edge near" : "edge", d: curve });
   };
-  const edges = activities.map(({ activity_id, after }) => after.filter((id) => places.has(id)).map((id) => edge(id, activity_id)));
+  const edges = activities.map(({ activity_id, after }) =>
+    after.filter((id) => places.has(id)).map((id) => edge(id, activity_id)),
+  );
   const nodes = laidOut.flat().map((one) => node(one, places.get(one.activity_id), one.activity_id === selected));
-  return svg("svg", { class: "graph", width, height, role: "group", "aria-label": "Activities", onkeydown }, svg("g", {}, edges), nodes);
+  return svg(
+    "svg",
+    { class: "graph", width, viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Activities", onkeydown },
+    svg("g", {}, edges),
+    nodes,
+  );
 }

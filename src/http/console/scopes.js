@@ -39,15 +39,23 @@ export async function listAcrossScopes(operation, field, matches) {
     rows: all.filter((row) => !end || row.key <= end),
     cursor: end,
     picker: picker(scope, workflows),
-    note: truncated && h("p", { class: "callout amber" }, `Only the first ${MOST_SCOPES} workflows are shown. Pick a scope to see another.`),
+    note:
+      truncated &&
+      h(
+        "p",
+        { class: "callout amber" },
+        `Only the first ${MOST_SCOPES} workflows are shown. Pick a scope to see another.`,
+      ),
   };
 }
 
 /** @param {string | undefined} chosen @param {string[]} workflows @returns {Element} */
 function picker(chosen, workflows) {
   const names = new Set(["", TENANT_WIDE, ...workflows, chosen ?? ""]);
-  const label = (name) => ({ "": "All scopes", [TENANT_WIDE]: "Whole tenant (CID)" })[name] ?? `Workflow ${name}`;
-  const options = [...names].map((name) => h("option", { value: name, selected: name === (chosen ?? "") }, label(name)));
+  const label = (name) => (name === TENANT_WIDE ? "Whole tenant (CID)" : name ? `Workflow ${name}` : "All scopes");
+  const options = [...names].map((name) =>
+    h("option", { value: name, selected: name === (chosen ?? "") }, label(name)),
+  );
   const onchange = (event) => (location.hash = changed({ scope: event.target.value }));
   return h("select", { "aria-label": "Scope", onchange }, options);
 }

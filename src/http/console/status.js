@@ -24,6 +24,7 @@ const STATUSES = {
   dropped: ["Dropped", "bad", "warning", WARNING],
   sustained: ["Sustained", "bad", "warning", WARNING],
   flowing: ["Flowing", "good", "check", CHECK],
+  at_limit: ["At its limit", "busy", "barred", BARRED],
   paused: ["Paused", "amber", "pause", `${RING}M6.5 5.5v5M9.5 5.5v5`],
 };
 

@@ -19,7 +19,10 @@ export function duration(seconds) {
     return count ? `${count} ${unit}` : "";
   });
   const first = parts.findIndex(Boolean);
-  return parts.slice(first, first + 2).join(" ").trim();
+  return parts
+    .slice(first, first + 2)
+    .join(" ")
+    .trim();
 }
 
 /** @param {string} instant @returns {string} */
@@ -43,7 +46,13 @@ export const runLink = (id) => h("a", { class: "mono", href: to("execution", { i
 
 /** @param {string} title @param {string} about @param {...Child} tools @returns {Element} */
 export function heading(title, about, ...tools) {
-  return h("header", {}, h("h1", { tabindex: -1 }, title), h("p", {}, about), tools.length > 0 && h("div", { class: "tools" }, tools));
+  return h(
+    "header",
+    {},
+    h("h1", { tabindex: -1 }, title),
+    h("p", {}, about),
+    tools.length > 0 && h("div", { class: "tools" }, tools),
+  );
 }
 
 /**
@@ -55,14 +64,24 @@ export function heading(title, about, ...tools) {
  */
 export function table(rows, keyOf, columns) {
   const headings = Object.keys(columns).map((name) => h("th", { scope: "col" }, name));
-  const line = (row) => h("tr", { "data-key": keyOf(row) }, Object.values(columns).map((cell) => h("td", {}, cell(row))));
-  return h("div", { class: "card scroll" }, h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows.map(line))));
+  const line = (row) =>
+    h(
+      "tr",
+      { "data-key": keyOf(row) },
+      Object.values(columns).map((cell) => h("td", {}, cell(row))),
+    );
+  return h(
+    "div",
+    { class: "card scroll" },
+    h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows.map(line))),
+  );
 }
 
 /** @param {string} [cursor]  of the next page @returns {Child} */
 export function pager(cursor) {
-  const first = here().query.cursor && h("a", { class: "button", href: changed({}) }, "First page");
-  const next = cursor && h("a", { class: "button", href: changed({ cursor }) }, "Next page");
+  const first =
+    here().query.cursor && h("a", { class: "button", "data-key": "first", href: changed({}) }, "First page");
+  const next = cursor && h("a", { class: "button", "data-key": "next", href: changed({ cursor }) }, "Next page");
   return (first || next) && h("nav", { class: "pager", "aria-label": "Pages" }, first, next);
 }
 
@@ -78,20 +97,37 @@ export function chips(name, values) {
 /** A filter that is applied with Enter. @param {string} name @param {string} label @returns {Element} */
 export function search(name, label) {
   const onchange = (event) => (location.hash = changed({ [name]: event.target.value.trim() }));
-  return h("input", { type: "search", name, placeholder: label, "aria-label": label, value: here().query[name] ?? "", onchange });
+  return h("input", {
+    type: "search",
+    name,
+    placeholder: label,
+    "aria-label": label,
+    value: here().query[name] ?? "",
+    onchange,
+  });
 }
 
 /** @param {number} value @param {number} most @param {string} label @param {string} [tone] @returns {Element} */
 export function bar(value, most, label, tone = "") {
   const text = `${number(value)} of ${number(most)}`;
-  return h("div", { class: `bar ${tone}` }, h("progress", { value, max: most || 1, "aria-label": label }), h("span", {}, text));
+  return h(
+    "div",
+    { class: `bar ${tone}` },
+    h("progress", { value, max: most || 1, "aria-label": label }),
+    h("span", {}, text),
+  );
 }
 
 /** What a page shows when it has no rows. @param {string} title @param {string} advice @param {string} example @returns {Element} */
 export function empty(title, advice, example) {
   const filtered = Object.keys(here().query).some((name) => name !== "tenant");
   if (filtered) {
-    return h("div", { class: "card empty" }, h("h2", {}, "Nothing matches"), h("a", { href: to(here().page) }, "Clear the filters"));
+    return h(
+      "div",
+      { class: "card empty" },
+      h("h2", {}, "Nothing matches"),
+      h("a", { href: to(here().page) }, "Clear the filters"),
+    );
   }
   return h("div", { class: "card empty" }, h("h2", {}, title), h("p", {}, advice), h("pre", {}, example));
 }

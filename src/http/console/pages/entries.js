@@ -9,14 +9,19 @@ const EXAMPLE = "weir dedup claim --scope cid --key alert-42 --period 1h --label
 
 /** @param {Record<string, string>} query @returns {Promise<import("../dom.js").Child>} */
 export default async function entries({ text }) {
-  const matches = text && ((row) => `${row.label ?? ""}\n${row.originating_execution_id}`.toLowerCase().includes(text.toLowerCase()));
+  const matches =
+    text && ((row) => `${row.label ?? ""}\n${row.originating_execution_id}`.toLowerCase().includes(text.toLowerCase()));
   const { rows, cursor, picker, note } = await listAcrossScopes("dedup/list", "entries", matches);
   // Lists leave metadata out.
   const { results } = await call("batch", { calls: rows.map((row) => ({ op: "dedup/view", input: target(row) })) });
   results.forEach(({ body }, position) => (rows[position].metadata = body.metadata));
 
   const columns = {
-    Entry: (row) => [row.label && h("strong", {}, row.label), h("span", { class: "mono" }, row.key), h("small", {}, scopeName(row))],
+    Entry: (row) => [
+      row.label && h("strong", {}, row.label),
+      h("span", { class: "mono" }, row.key),
+      h("small", {}, scopeName(row)),
+    ],
     "Claimed by": (row) => [runLink(row.originating_execution_id), h("small", {}, ago(row.claimed_at))],
     Metadata: (row) => row.metadata ?? h("small", {}, "Not set"),
     Suppressed: (row) => number(row.duplicates),
@@ -27,7 +32,9 @@ export default async function entries({ text }) {
   return [
     heading("Entries", about, picker, search("prefix", "Key starts with"), search("text", "Label or owner contains")),
     note,
-    rows.length === 0 ? empty("No entries yet", "The first claim of a key makes one.", EXAMPLE) : table(rows, rowKey, columns),
+    rows.length === 0
+      ? empty("No entries yet", "The first claim of a key makes one.", EXAMPLE)
+      : table(rows, rowKey, columns),
     pager(cursor),
   ];
 }

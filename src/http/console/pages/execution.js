@@ -18,25 +18,42 @@ export default async function execution({ id, activity }) {
   });
   if (!run) return [h("header", {}, back, h("h1", { tabindex: -1 }, id)), unrecorded(id)];
 
-  const candidates = [(one) => one.activity_id === activity, ...URGENCY.map((status) => (one) => one.status === status)];
+  const candidates = [
+    (one) => one.activity_id === activity,
+    ...URGENCY.map((status) => (one) => one.status === status),
+  ];
   const selected = candidates.map((test) => run.activities.find(test)).find(Boolean) ?? run.activities[0];
-  const about = [run.definition_id && `Workflow ${run.definition_id} · `, `${number(run.activities.length)} in all · started `, ago(run.created_at)];
+  const about = [
+    run.definition_id && `Workflow ${run.definition_id} · `,
+    `${number(run.activities.length)} ${run.activities.length === 1 ? "activity" : "activities"} · started `,
+    ago(run.created_at),
+  ];
   return [
     h("header", {}, back, h("h1", { tabindex: -1 }, h("span", {}, id), badge(run.status)), h("p", {}, about)),
-    h("div", { class: "split" }, h("div", { class: "card canvas" }, graph(run.activities, selected.activity_id)), panel(id, selected)),
+    h(
+      "div",
+      { class: "split" },
+      h("div", { class: "card canvas" }, graph(run.activities, selected.activity_id)),
+      panel(id, selected),
+    ),
   ];
 }
 
 /** @param {string} id @returns {Element} */
 function unrecorded(id) {
-  const why = "This run has started no activity, or none in the last 7 days. Claims and rate limits alone leave no execution.";
+  const why =
+    "This run has started no activity, or none in the last 7 days. Claims and rate limits alone leave no execution.";
   const claims = h("a", { href: to("entries", { text: id }) }, "Look for entries that it claimed");
   return h("div", { class: "card empty" }, h("h2", {}, "No activities on record"), h("p", {}, why), claims);
 }
 
 /** @param {any} activity @returns {string | undefined} */
 function explanation({ status, action, throttle, rule }) {
-  const limit = throttle && (throttle.rate_limit.includes("/") ? `${action} is over its limit of ${throttle.rate_limit}, which all of the tenant's workflows share` : `a ${throttle.rate_limit} holds it back`);
+  const limit =
+    throttle &&
+    (throttle.rate_limit.includes("/")
+      ? `${action} is over its limit of ${throttle.rate_limit}, which all of the tenant's workflows share`
+      : `a ${throttle.rate_limit} holds it back`);
   return {
     throttled: `Waiting because ${limit}. It is tried again automatically.`,
     timed_out: `It gave up waiting${limit ? `, after being throttled ${number(throttle.count)} times` : ""}. Only a retry revives it.`,
@@ -48,7 +65,11 @@ function explanation({ status, action, throttle, rule }) {
 /** @param {Record<string, Child>} facts @returns {Element} */
 function list(facts) {
   const known = Object.entries(facts).filter(([, value]) => value);
-  return h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 /** @param {string} execution_id @param {any} activity @returns {Element} */
@@ -89,12 +110,30 @@ function panel(execution_id, activity) {
 function remedy(execution_id, { activity_id, action: name, status, rule, error }) {
   const input = { execution_id, activity_id };
   if (status === "failed" || status === "timed_out") {
-    const warning = error?.startsWith("outcome unknown") ? " Its last try may have worked, so check the target first." : "";
-    const consequence = rule ? `Weir will perform it again.${warning}` : "It is queued until its runner starts it again.";
-    return action({ label: "Retry", question: `Retry ${name}?`, consequence, operation: "activities/retry", input, told: () => "Queued again." });
+    const warning = error?.startsWith("outcome unknown")
+      ? " Its last try may have worked, so check the target first."
+      : "";
+    const consequence = rule
+      ? `Weir will perform it again.${warning}`
+      : "It is queued until its runner starts it again.";
+    return action({
+      label: "Retry",
+      question: `Retry ${name}?`,
+      consequence,
+      operation: "activities/retry",
+      input,
+      told: () => "Queued again.",
+    });
   }
   return (
     (status === "queued" || status === "throttled") &&
-    action({ label: "Cancel", question: `Cancel ${name}?`, consequence: "It will not run.", operation: "activities/cancel", input, told: () => "Cancelled." })
+    action({
+      label: "Cancel",
+      question: `Cancel ${name}?`,
+      consequence: "It will not run.",
+      operation: "activities/cancel",
+      input,
+      told: () => "Cancelled.",
+    })
   );
 }

@@ -9,11 +9,23 @@ const EXAMPLE = "weir activities start --execution-id run-1 --activity-id notify
 /** @param {Record<string, string>} query @returns {Promise<import("../dom.js").Child>} */
 export default async function executions({ status, workflow, cursor }) {
   const reply = await call("executions/list", { status, definition_id: workflow, cursor });
-  const onchange = (event) => event.target.value.trim() && (location.hash = to("execution", { id: event.target.value.trim() }));
-  const open = h("input", { type: "search", placeholder: "Open a run by its id", "aria-label": "Open a run by its id", onchange });
+  const onchange = (event) =>
+    event.target.value.trim() && (location.hash = to("execution", { id: event.target.value.trim() }));
+  const open = h("input", {
+    type: "search",
+    placeholder: "Open a run by its id",
+    "aria-label": "Open a run by its id",
+    onchange,
+  });
   const filter = chips("status", ["failed", "throttled", "in_progress", "succeeded", "cancelled"]);
   return [
-    heading("Executions", "Every run, newest first. Open one to see what it is waiting for.", filter, search("workflow", "Workflow"), open),
+    heading(
+      "Executions",
+      "Every run, newest first. Open one to see what it is waiting for.",
+      filter,
+      search("workflow", "Workflow"),
+      open,
+    ),
     reply.executions.length === 0
       ? empty("No executions yet", "A run appears here once it starts an activity, or dispatches an action.", EXAMPLE)
       : table(reply.executions, (run) => run.execution_id, {

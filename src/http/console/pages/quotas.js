@@ -14,14 +14,25 @@ export default async function quotas() {
   const reply = await call("quota/view");
   const gauge = ([family, [title, page]]) => {
     const { used, limit, remaining } = reply[family];
-    const [tone, state] = remaining === 0 ? ["bad", "Full: new ones are refused"] : used >= 0.8 * limit ? ["amber", "Nearly full"] : ["", "Room"];
+    const [tone, state] =
+      remaining === 0
+        ? ["bad", "Full: new ones are refused"]
+        : used >= 0.8 * limit
+          ? ["amber", "Nearly full"]
+          : ["", "Room"];
     return h(
       "section",
       { class: "card gauge" },
       h("h2", {}, h("a", { href: to(page) }, title)),
       h("p", { class: "figure" }, number(used)),
       bar(used, limit, title, tone),
-      h("small", {}, tone ? `${state}. An admin can raise it with weir quota set --${family}.` : `${state} for ${number(remaining)} more.`),
+      h(
+        "small",
+        {},
+        tone
+          ? `${state}. An admin can raise it with weir quota set --${family}.`
+          : `${state} for ${number(remaining)} more.`,
+      ),
     );
   };
   const about = "What the tenant holds, across all scopes. At a quota, only calls that would create something fail.";

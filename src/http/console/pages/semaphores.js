@@ -7,7 +7,12 @@ const EXAMPLE = "weir concurrency acquire --scope cid --key sandbox --limit 3 --
 export default async function semaphores() {
   const { rows, cursor, picker, note } = await listAcrossScopes("concurrency/list", "semaphores");
   return [
-    heading("Semaphores", "Callers wait in line while all of a key's permits are out.", picker, search("prefix", "Key starts with")),
+    heading(
+      "Semaphores",
+      "Callers wait in line while all of a key's permits are out.",
+      picker,
+      search("prefix", "Key starts with"),
+    ),
     note,
     rows.length === 0
       ? empty("No semaphores in use", "One exists while a permit is out, or someone is waiting.", EXAMPLE)
