@@ -28,6 +28,7 @@ async fn each_role_may_do_what_the_one_below_may_and_more() {
         ("viewer", "workflows/validate", json!({"workflow": include_str!("../../examples/phishing.yaml")})),
         ("viewer", "quota/view", json!({})),
         ("viewer", "definitions/list", json!({})),
+        ("viewer", "access/view", json!({})),
         ("runner", "dedup/claim", claim("k", 60)),
         ("runner", "dedup/set-metadata", metadata("k", "x")),
         ("runner", "dedup/confirm", key("k")),

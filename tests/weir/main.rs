@@ -3,7 +3,9 @@
 mod access;
 mod actions;
 mod batch;
+mod cli;
 mod concurrency;
+mod console;
 mod dedup;
 mod deploy;
 mod dispatch;
