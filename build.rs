@@ -1,6 +1,16 @@
 //! Bundles each script in `lua/` with the helpers that it requires, since Redis has no `require`.
 
-use std::{env, fs, io, path::Path};
+use std::{collections::BTreeMap, env, fs, io, path::Path};
+
+/// As Lua's own, this runs a helper when it is first asked for. Redis starts a script afresh every
+/// time, so a hot script saves time by requiring its rare helpers only where it needs them.
+const REQUIRE: &str = "\
+local loaded, run_helper = {}, nil
+local function require(name)
+  loaded[name] = loaded[name] or run_helper(name)
+  return loaded[name]
+end
+";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=lua");
@@ -23,27 +33,23 @@ fn main() -> io::Result<()> {
 fn bundle(script: &Path) -> io::Result<String> {
     let source = fs::read_to_string(script)?;
     let (shebang, body) = source.split_once('\n').unwrap_or_default();
-    let mut bundle = format!("{}\n", shebang.trim_end());
-    let body = link(body, &mut bundle, &mut Vec::new())?;
-    Ok(bundle + &body)
+    let mut helpers = BTreeMap::new();
+    collect(body, &mut helpers)?;
+    let cases: String = helpers
+        .iter()
+        .map(|(name, helper)| format!("if name == \"lib.{name}\" then\n{helper}\nend\n"))
+        .collect();
+    Ok(format!("{}\n{REQUIRE}function run_helper(name)\n{cases}end\n{body}", shebang.trim_end()))
 }
 
-/// Appends each helper that `source` requires to `bundle`, once and after its own helpers.
-/// Returns `source` with every `require` replaced by the helper's local name.
-fn link(source: &str, bundle: &mut String, linked: &mut Vec<String>) -> io::Result<String> {
-    let mut body = String::new();
-    for line in source.lines() {
-        let Some((binding, rest)) = line.split_once("require(\"lib.") else {
-            body += &format!("{line}\n");
-            continue;
-        };
-        let name = rest.trim_end_matches("\")").to_owned();
-        if !linked.contains(&name) {
-            let helper = link(&fs::read_to_string(format!("lua/lib/{name}.lua"))?, bundle, linked)?;
-            *bundle += &format!("local lib_{name} = (function()\n{helper}end)()\n");
-            linked.push(name.clone());
+/// Adds every helper that `source` requires, directly or not.
+fn collect(source: &str, helpers: &mut BTreeMap<String, String>) -> io::Result<()> {
+    for (name, _) in source.split("require(\"lib.").skip(1).filter_map(|rest| rest.split_once('"')) {
+        if !helpers.contains_key(name) {
+            let helper = fs::read_to_string(format!("lua/lib/{name}.lua"))?;
+            helpers.insert(name.to_owned(), helper.clone());
+            collect(&helper, helpers)?;
         }
-        body += &format!("{binding}lib_{name}\n");
     }
-    Ok(body)
+    Ok(())
 }

@@ -9,17 +9,17 @@ local calls = require("lib.calls")
 local clock = require("lib.clock")
 local digits = require("lib.digits")
 local entry = require("lib.entry")
-local Index = require("lib.index")
+local lazy = require("lib.lazy")
 
-local index = Index.new("dedup", KEYS[1], KEYS[2], KEYS[3])
+local index = lazy(function() return require("lib.index").new("dedup", KEYS[1], KEYS[2], KEYS[3]) end)
 
 ---@param call table
 ---@param key string
 ---@return Entry
 local function create(call, key)
-  index:need_room(call.quota, Index.member(key))
+  index:need_room(call.quota, index.member(key))
 
-  local fields = { "execution_id", call.execution_id, "claimed_at_us", digits(clock.now), "duplicates", "0" }
+  local fields = { "execution_id", call.execution_id, "claimed_at_us", clock.now_text, "duplicates", "0" }
   call.leased_period_ms = call.lease_ms and digits(call.period_ms)
   for _, optional in ipairs({ "label", "request", "leased_period_ms" }) do
     if call[optional] then

@@ -1,6 +1,5 @@
 -- A Deduplicate entry, as scripts read it and reply with it.
 local digits = require("lib.digits")
-local Index = require("lib.index")
 
 local entry = {}
 
@@ -52,7 +51,7 @@ function entry.expire(key, expires_ms, index)
   if expires_ms then
     redis.call("PEXPIREAT", key, digits(expires_ms))
   end
-  index:put(Index.member(key), expires_ms)
+  index:put(index.member(key), expires_ms)
 end
 
 return entry

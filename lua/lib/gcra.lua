@@ -2,19 +2,21 @@
 --
 -- The theoretical arrival time is kept as `since + spent * T` rather than as one number. So T is
 -- never rounded, and no error builds up where it is no whole number of microseconds.
+local ceil, floor, max, min = math.ceil, math.floor, math.max, math.min
+
 local gcra = {}
 
 ---@class Bucket
 ---@field limit integer
 ---@field every number
----@field tolerance string
+---@field depth integer
 ---@field since number  when counting began
 ---@field spent number  slots taken since then; a change of rate can leave a fraction
 
----@param bucket Bucket
+---@param rate {limit: integer, tolerance: string}
 ---@return integer
-local function depth(bucket)
-  return bucket.tolerance == "smooth" and 1 or bucket.limit
+function gcra.depth(rate)
+  return rate.tolerance == "smooth" and 1 or rate.limit
 end
 
 --- When the bucket holds `slots`, if nothing more is taken.
@@ -22,7 +24,7 @@ end
 ---@param slots number
 ---@return number
 local function when_holding(bucket, slots)
-  return bucket.since + math.ceil((bucket.spent + slots - depth(bucket)) * bucket.every / bucket.limit)
+  return bucket.since + ceil((bucket.spent + slots - bucket.depth) * bucket.every / bucket.limit)
 end
 
 --- Slots in hand, with their fraction. Negative while future slots are promised.
@@ -31,13 +33,13 @@ end
 ---@return number
 local function in_hand(bucket, now)
   local regained = (now - bucket.since) * bucket.limit / bucket.every
-  return depth(bucket) - math.max(bucket.spent - regained, 0)
+  return bucket.depth - max(bucket.spent - regained, 0)
 end
 
 ---@param bucket Bucket
 ---@return number
 function gcra.refilled_at(bucket)
-  return when_holding(bucket, depth(bucket))
+  return when_holding(bucket, bucket.depth)
 end
 
 --- The latest slot that is promised. If none is, a time in the past.
@@ -54,7 +56,7 @@ end
 ---@param cost integer
 ---@return number
 function gcra.next_slot(bucket, now, cost)
-  return math.max(now, when_holding(bucket, math.min(cost, depth(bucket))))
+  return max(now, when_holding(bucket, min(cost, bucket.depth)))
 end
 
 --- Takes the slot that `next_slot` offered.
@@ -73,7 +75,7 @@ end
 ---@param now number
 function gcra.drain(bucket, now)
   if in_hand(bucket, now) > 1 then
-    bucket.since, bucket.spent = now, depth(bucket) - 1
+    bucket.since, bucket.spent = now, bucket.depth - 1
   end
 end
 
@@ -82,7 +84,7 @@ end
 ---@param now number
 ---@return integer
 function gcra.remaining(bucket, now)
-  return math.max(math.floor(in_hand(bucket, now)), 0)
+  return max(floor(in_hand(bucket, now)), 0)
 end
 
 --- Applies another rate without granting a fresh burst.
@@ -91,11 +93,11 @@ end
 ---@param now number
 function gcra.change(bucket, rate, now)
   local slots, last_promised = in_hand(bucket, now), gcra.last_promised(bucket)
-  bucket.limit, bucket.every, bucket.tolerance = rate.limit, rate.every, rate.tolerance
+  bucket.limit, bucket.every, bucket.depth = rate.limit, rate.every, gcra.depth(rate)
   if slots < 0 then
-    bucket.since, bucket.spent = last_promised, depth(bucket)
+    bucket.since, bucket.spent = last_promised, bucket.depth
   else
-    bucket.since, bucket.spent = now, math.max(depth(bucket) - slots, 0)
+    bucket.since, bucket.spent = now, max(bucket.depth - slots, 0)
   end
 end
 

@@ -7,13 +7,11 @@
 -- Result       slot, now, remaining, shed?, replayed?; for a reservation also reserved_at, shift, deadline
 local calls = require("lib.calls")
 local clock = require("lib.clock")
-local Index = require("lib.index")
+local lazy = require("lib.lazy")
 local limiter = require("lib.limiter")
-local Replay = require("lib.replay")
-local reservation = require("lib.reservation")
 
-local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = lazy(function() return require("lib.index").new("ratelimit", KEYS[1], KEYS[2], KEYS[3]) end)
+local replay = lazy(function() return require("lib.replay").new(KEYS[4], KEYS[5]) end)
 local now = clock.now
 
 ---@param first Reservation
@@ -23,7 +21,7 @@ local now = clock.now
 local function resume(first, call, key)
   local answer = first
   if first.shift then
-    local state = limiter.read(key)
+    local state, reservation = limiter.read(key), require("lib.reservation")
     reservation.catch_up(first, state)
     first.slot = math.max(first.slot, state and state.paused_until or 0)
     answer = reservation.answer(first, replay, call.record)
@@ -40,7 +38,7 @@ return calls.each(function(call, key, window_key, marks_key)
 
   local state, cost = limiter.at_rate(call, key, window_key), call.cost or 1
   if not state.expires_ms then
-    index:need_room(call.quota, Index.member(key))
+    index:need_room(call.quota, index.member(key))
   end
   local slot = limiter.next_slot(state, cost)
   if slot - now > call.max_wait then
@@ -55,10 +53,12 @@ return calls.each(function(call, key, window_key, marks_key)
   limiter.write(state, index)
   if slot == now then
     local admitted = { slot = now, now = now, remaining = limiter.remaining(state) }
-    replay:remember(call.record, admitted)
+    if call.record then
+      replay:remember(call.record, admitted)
+    end
     return admitted
   end
-  return reservation.answer({
+  return require("lib.reservation").answer({
     slot = slot,
     remaining = 0,
     reserved_at = now,

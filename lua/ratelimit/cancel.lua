@@ -31,7 +31,10 @@ return calls.each(function(call, key, window_key)
   elseif not (held and held.shift and held.slot > clock.now and state and is_last(held, state)) then
     return { done = false, replayed = false }
   end
-  limiter.give_back(state, held.cost)
+  state.spent = state.spent - held.cost
+  if state.window then
+    redis.call("ZPOPMAX", window_key)
+  end
   limiter.write(state, index)
   replay:remember(call.record, { cancelled = true }, held.slot)
   signal(call.record)

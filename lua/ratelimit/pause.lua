@@ -9,6 +9,7 @@ local calls = require("lib.calls")
 local clock = require("lib.clock")
 local Index = require("lib.index")
 local limiter = require("lib.limiter")
+local pause = require("lib.pause")
 local Replay = require("lib.replay")
 
 local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
@@ -20,7 +21,7 @@ return calls.each(function(call, key, window_key)
     if not state then
       return { paused = false }
     end
-    limiter.pause(state, clock.now + call.duration)
+    pause.begin(state, clock.now + call.duration)
     limiter.write(state, index)
     return { paused = true, paused_until = state.paused_until }
   end)

@@ -9,6 +9,7 @@ local calls = require("lib.calls")
 local clock = require("lib.clock")
 local Index = require("lib.index")
 local limiter = require("lib.limiter")
+local pause = require("lib.pause")
 local Replay = require("lib.replay")
 local reservation = require("lib.reservation")
 
@@ -25,9 +26,9 @@ local now = clock.now
 ---@param held Reservation
 ---@param state Limiter
 local function requeue(held, state)
-  local resumes = math.max(now + REGROUP, state.paused_until, limiter.clear_of_others(state, held.slot))
+  local resumes = math.max(now + REGROUP, state.paused_until, pause.clear_of_others(state, held.slot))
   if resumes <= held.deadline then
-    limiter.postpone(state, held.slot, resumes)
+    pause.postpone(state, held.slot, resumes)
     limiter.write(state, index)
   end
   held.slot, held.shift = resumes, state.shift

@@ -1,7 +1,7 @@
 //! A lane: one long-lived connection, and the task that feeds it.
 //!
 //! Whatever queued up during the last round trip goes out in the next, a tenant's calls of one script
-//! gathered into one run of it. There is no timer, so a lone caller waits for nobody. A lane never
+//! gathered into one run of it. No timer is involved, so a lone caller waits for nobody. A lane never
 //! sends a call again unless Redis said that it did not run.
 
 use std::{
@@ -16,7 +16,7 @@ use deadpool_redis::{Connection, Pool, PoolError};
 use redis::{RedisResult, Value, aio::ConnectionLike};
 use tokio::{
     sync::{mpsc, oneshot},
-    task::coop::unconstrained,
+    task::{coop::unconstrained, yield_now},
 };
 
 use super::{
@@ -93,6 +93,15 @@ impl Driver {
     async fn run(mut self, mut queue: mpsc::Receiver<Job>) {
         let mut jobs = Vec::new();
         while queue.recv_many(&mut jobs, MOST_CALLS_PER_TRIP).await > 0 {
+            // Requests that have already arrived get to join in: a run costs Redis more than a call does.
+            while jobs.len() < MOST_CALLS_PER_TRIP {
+                yield_now().await;
+                if queue.is_empty() {
+                    break;
+                }
+                let room = MOST_CALLS_PER_TRIP - jobs.len();
+                queue.recv_many(&mut jobs, room).await;
+            }
             // Nobody is left to hear the answer of these, so they must not spend anything.
             jobs.retain(|job| !job.reply.is_closed());
             let runs = gather(&mut jobs);
