@@ -32,8 +32,11 @@ package_of() {
     "apt cc") echo build-essential ;;
     "apt chromedriver") echo chromium-driver ;;
     "apt luacheck") echo lua-check ;;
+    "apt protoc") echo protobuf-compiler ;;
     "brew cc") echo gcc ;;
     "brew faketime") echo libfaketime ;;
+    "brew npm") echo node ;;
+    "brew protoc") echo protobuf ;;
     "brew redis-server") echo redis ;;
     *) echo "$2" ;;
   esac
