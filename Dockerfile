@@ -6,7 +6,7 @@ COPY src src
 RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
-# The certificates are for rediss:// URLs.
+# The certificates are for rediss:// URLs, and for actions that call https.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /weir/target/release/weir /usr/local/bin/weir
 USER 65534:65534

@@ -45,7 +45,8 @@ end
 
 return calls.each(function(call, ...)
   local semaphore, permit = Semaphore.open(...), call.permit
-  if semaphore:holds(permit) or replay:recall(call.record) then
+  -- A permit that lapsed may be another's by now, so its repeat is a new attempt.
+  if semaphore:holds(permit) or (replay:recall(call.record) or {}).released then
     return { admitted = true, replayed = true }
   end
   if not semaphore.limit then

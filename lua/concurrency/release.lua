@@ -19,6 +19,8 @@ return calls.each(function(call, ...)
     local released = not call.only_waiting and semaphore:holds(call.permit)
     if released then
       redis.call("ZREM", semaphore.permits, call.permit)
+      -- A permit that was asked for with a `request_id` has its record's name.
+      replay:remember(replay:recall(call.permit) and call.permit, { released = true })
     end
     if released or semaphore:leave_line(call.permit) then
       index:remove(semaphore:member(call.permit))

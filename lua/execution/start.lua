@@ -38,7 +38,7 @@ local function is_attempt(state, attempt)
   elseif state.status == "throttled" then
     return attempt >= state.attempt and clock.now >= state.next_try
   end
-  return attempt > state.attempt and state.status ~= "timed_out"
+  return attempt > math.max(state.attempt, state.highest_attempt or 0) and state.status ~= "timed_out"
 end
 
 return ledger.each(function(call, key, window_key)
@@ -57,6 +57,10 @@ return ledger.each(function(call, key, window_key)
   if is_attempt(state, call.attempt) then
     if state.status == "in_progress" then
       state.gives_up = nil
+    end
+    if call.attempt < state.attempt then
+      -- After a manual retry any number may start it, but a late call of the old attempt must not do so again.
+      state.highest_attempt = math.max(state.attempt, state.highest_attempt or 0)
     end
     state.attempt, state.error = call.attempt, nil
     started = activity.pass_throttle(execution, state, call.throttle, window_key)

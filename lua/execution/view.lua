@@ -3,17 +3,23 @@
 --
 -- Shared keys  the ledger
 -- Call keys    the execution
--- Arguments    execution_id
--- Result       nil, or summary and activities, as JSON
+-- Arguments    execution_id, fields? (those left from the step before)
+-- Result       nil, or summary and activities, as JSON, and the fields that are left for another step
 local calls = require("lib.calls")
 local ledger = require("lib.ledger")
 
+local BYTES_AT_ONCE = 512 * 1024
+
 return calls.each(function(call, key)
-  local summary, activities = redis.call("HGET", ledger.summaries, call.execution_id), {}
-  for _, field in ipairs(redis.call("HKEYS", key)) do
-    if field:find("^activity:") then
-      activities[#activities + 1] = redis.call("HGET", key, field)
+  local summary = redis.call("HGET", ledger.summaries, call.execution_id)
+  local activities, left, bytes = {}, {}, 0
+  for _, field in ipairs(call.fields or redis.call("HKEYS", key)) do
+    if field:find("^activity:") and bytes > BYTES_AT_ONCE then
+      left[#left + 1] = field
+    elseif field:find("^activity:") then
+      local activity = redis.call("HGET", key, field) or nil
+      activities[#activities + 1], bytes = activity, bytes + #(activity or "")
     end
   end
-  return summary and activities[1] and { summary = summary, activities = activities } or nil
+  return summary and activities[1] and { summary = summary, activities = activities, left = left } or nil
 end)

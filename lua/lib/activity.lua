@@ -17,6 +17,7 @@ local now = clock.now
 ---@field action string
 ---@field status string|nil
 ---@field attempt integer
+---@field highest_attempt integer|nil  set once `attempt` has gone down
 ---@field error string|nil
 ---@field throttle table|nil
 ---@field next_try number|nil     when it may be tried

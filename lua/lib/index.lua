@@ -7,7 +7,7 @@ local clock = require("lib.clock")
 local digits = require("lib.digits")
 local quota_expiry = require("lib.quota_expiry")
 
--- More than one script can add, so that reaping keeps up.
+-- No fewer than one run can add, so that reaping keeps up.
 local REAPED_AT_ONCE = 200
 local MINUTE_MS = 60000
 

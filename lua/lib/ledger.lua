@@ -27,7 +27,13 @@ local ledger = {
 function ledger.each(decide)
   return calls.each(function(call, ...)
     ledger.events, ledger.evicted = {}, {}
-    return { result = decide(call, ...), events = ledger.events, evicted = ledger.evicted }
+    local ok, result = pcall(decide, call, ...)
+    if ok then
+      return { result = result, events = ledger.events, evicted = ledger.evicted }
+    elseif ledger.evicted[1] and type(result) == "table" and not result.err then
+      return { refusal = result, events = ledger.events, evicted = ledger.evicted }
+    end
+    error(result, 0)
   end)
 end
 

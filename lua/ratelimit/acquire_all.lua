@@ -3,7 +3,7 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the tenant's window marks, then each limiter and its window
--- Arguments    limits (each with limit, every, tolerance, cost?), quota, record?
+-- Arguments    limits (each with limit, every, tolerance, cost?), quota, again?, record?
 -- Result       now, replayed?, and for each limiter in `limits` its wait and remaining
 local calls = require("lib.calls")
 local clock = require("lib.clock")
@@ -24,7 +24,12 @@ return calls.each(function(call, marks_key, ...)
 
   local keys, states, created, result, all_free = { ... }, {}, {}, { now = now, limits = {} }, true
   for position, rate in ipairs(call.limits) do
-    local state = limiter.at_rate(rate, keys[2 * position - 1], keys[2 * position])
+    local key, window_key = keys[2 * position - 1], keys[2 * position]
+    -- A held call that tries again must not undo a newer caller's rate.
+    local state = call.again and limiter.read(key, window_key) or limiter.at_rate(rate, key, window_key)
+    if (rate.cost or 1) > state.limit then
+      calls.refuse("conflict", "While this call waited, another lowered a `limit` below its `cost`.")
+    end
     local wait = limiter.next_slot(state, rate.cost or 1) - now
     limiter.need_mark(state, marks_key)
     created[#created + 1] = not state.expires_ms and Index.member(state.key) or nil

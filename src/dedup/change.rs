@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     config::Role,
     model::{Id, Result, Target, Text, input},
-    service::{Call, Done, Operation},
+    service::{Call, Deleted, Done, Operation},
     store::{Script, keys::Family, script},
 };
 
@@ -35,14 +35,6 @@ input! {
     pub struct Delete {
         entry: Owned,
     }
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Deleted {
-    deleted: bool,
-    #[serde(flatten)]
-    target: Target,
-    replayed: bool,
 }
 
 impl Operation for Delete {

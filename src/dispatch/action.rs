@@ -54,5 +54,6 @@ pub enum Fault {
     /// It was sent, and no answer came.
     Unknown(String),
     /// The target's own policy held it back. The text is shown as the throttle's `rate_limit`.
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     Refused(String),
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::audit::Event;
 use crate::{
-    model::{Error, Result, Tenant, sha1_hex},
+    model::{Code, Error, Result, Tenant, sha1_hex},
     service::Service,
     store::{Script, keys, script},
 };
@@ -41,7 +41,9 @@ pub fn topic(tenant: &Tenant, execution_id: &str, activity_id: &str) -> String {
 
 #[derive(Deserialize)]
 struct Written<T> {
-    result: T,
+    result: Option<T>,
+    /// Of a call that made some room, but not enough.
+    refusal: Option<(Code, String)>,
     events: Vec<Event>,
     evicted: Vec<String>,
 }
@@ -57,7 +59,7 @@ pub async fn write<T: DeserializeOwned + Send + 'static>(
 ) -> Result<T> {
     let (tasks, service, tenant) = (&service.tasks, service.clone(), tenant.clone());
     let task = tasks.spawn(async move {
-        let Written { result, events, evicted } =
+        let Written { result, refusal, events, evicted } =
             service.store.call(script, &tenant, keys, arguments).await?;
         events.iter().for_each(|event| event.publish(&service));
         // One that is missed here still has its expiry.
@@ -70,7 +72,11 @@ pub async fn write<T: DeserializeOwned + Send + 'static>(
             )
         };
         join_all(evicted.iter().map(discard)).await;
-        Ok(result)
+        match (result, refusal) {
+            (_, Some((code, detail))) => Err(Error::new(code, detail)),
+            (Some(result), _) => Ok(result),
+            (None, None) => T::deserialize(Value::Null).map_err(Error::unavailable),
+        }
     });
     task.await.map_err(Error::unavailable)?
 }

@@ -16,6 +16,7 @@ use crate::{
 static VIEW: Script = script!("execution/view", Read).sharing(keys::ledger).alone();
 static LIST: Script = script!("execution/list", Read).sharing(keys::ledger).alone();
 
+/// As in `lua/lib/execution.lua`.
 const KEPT_SECONDS: u64 = 7 * DAY;
 
 choice! {
@@ -71,22 +72,31 @@ impl Operation for View {
         struct Found {
             summary: String,
             activities: Vec<String>,
+            left: Vec<String>,
         }
 
         let Id(execution_id) = self.execution_id;
         let key = keys::execution(&call.tenant, &execution_id);
-        let found: Option<Found> =
-            call.script(&VIEW, vec![key], json!({"execution_id": execution_id})).await?;
-        let found = found.ok_or_else(|| {
-            Error::new(
-                Code::NotFound,
-                "There is no such execution. They are kept for 7 days after their last change.",
-            )
-        })?;
-        let mut activities: Vec<Activity> =
-            found.activities.iter().map(|json| stored(json)).collect::<Result<_>>()?;
+        let (mut activities, mut fields) = (Vec::<Activity>::new(), None);
+        let summary = loop {
+            let arguments = json!({"execution_id": execution_id, "fields": fields});
+            let found: Option<Found> = call.script(&VIEW, vec![key.clone()], arguments).await?;
+            let found = found.ok_or_else(|| {
+                Error::new(
+                    Code::NotFound,
+                    "There is no such execution. They are kept for 7 days after their last change.",
+                )
+            })?;
+            for json in &found.activities {
+                activities.push(stored(json)?);
+            }
+            if found.left.is_empty() {
+                break stored(&found.summary)?;
+            }
+            fields = Some(found.left);
+        };
         activities.sort_by_key(|activity| activity.position);
-        Ok(Execution { summary: Summary { execution_id, ..stored(&found.summary)? }, activities })
+        Ok(Execution { summary: Summary { execution_id, ..summary }, activities })
     }
 }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     acquire::Admission,
@@ -17,6 +17,11 @@ use crate::{
 };
 
 static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(super::shared_keys).at_most(25);
+
+/// Held calls all want the same slot. The more often one loses, the further it keeps from the crowd,
+/// or the attempts would grow with the square of their number.
+const SPREAD_STEP: Duration = Duration::from_millis(10);
+const MOST_SPREAD: Duration = Duration::from_secs(1);
 
 input! {
     pub struct AcquireAll {
@@ -101,32 +106,38 @@ impl Operation for AcquireAll {
         let of_limits =
             self.limits.0.iter().flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target));
         let keys: Vec<_> = [keys::marks(&call.tenant)].into_iter().chain(of_limits).collect();
-        let ask = |record: Option<&str>| {
+        let ask = |record: Option<&str>, again: bool| {
             let quota = call.service.config.quota(Family::Ratelimit);
             call.script::<Outcome>(
                 &ACQUIRE_ALL,
                 keys.clone(),
-                json!({"limits": rates, "quota": quota, "record": record}),
+                json!({"limits": rates, "quota": quota, "again": again, "record": record}),
             )
         };
         let worth_waiting =
             |outcome: &Outcome| !outcome.wait().is_zero() && Instant::now() + outcome.wait() <= deadline;
 
         let record = call.record(&keys.join(" "));
-        let mut outcome = ask(record.as_deref()).await?;
+        let mut outcome = ask(record.as_deref(), false).await?;
         let (replayed, mut waited) = (outcome.replayed, Seconds::default());
         let mut held_by = vec![Duration::ZERO; rates.len()];
         if worth_waiting(&outcome) {
             // Weir's own retries need a record too, or one whose reply was lost would be charged twice.
             let record = record.unwrap_or_else(|| Id::random().0);
-            let keep_asking = async {
-                while worth_waiting(&outcome) {
-                    outcome.blame(&mut held_by);
-                    sleep(outcome.wait()).await;
-                    outcome = ride_out(deadline, || ask(Some(&record))).await?;
-                }
-                Ok(())
-            };
+            let keep_asking =
+                async {
+                    let mut spread = Duration::ZERO;
+                    while worth_waiting(&outcome) {
+                        outcome.blame(&mut held_by);
+                        sleep_until(deadline.min(
+                            Instant::now() + outcome.wait() + rand::random_range(Duration::ZERO..=spread),
+                        ))
+                        .await;
+                        spread = MOST_SPREAD.min(spread + SPREAD_STEP);
+                        outcome = ride_out(deadline, || ask(Some(&record), true)).await?;
+                    }
+                    Ok(())
+                };
             call.hold(|| keep_asking).await?;
             waited = began.elapsed().into();
         }

@@ -8,7 +8,7 @@ use super::Acquire;
 use crate::{
     config::Role,
     model::{DAY, Error, Moment, Result, Span, Target, input},
-    service::{Call, Done, Operation},
+    service::{Call, Deleted, Done, Operation},
     store::{Script, keys::Family, script},
 };
 
@@ -20,14 +20,6 @@ input! {
     pub struct Delete {
         target: Target,
     }
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Deleted {
-    deleted: bool,
-    #[serde(flatten)]
-    target: Target,
-    replayed: bool,
 }
 
 impl Operation for Delete {

@@ -7,7 +7,7 @@ mod operation;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use metrics::Metrics;
-pub use operation::{Call, Caller, Done, Operation, Prepared, Route};
+pub use operation::{Call, Caller, Deleted, Done, Operation, Prepared, Route};
 
 use crate::{config::Config, dedup::Watchers, dispatch::Actions, execution::Agenda, store::Store};
 

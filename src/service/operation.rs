@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::Service;
 use crate::{
     config::{Grant, Role},
-    model::{Code, Error, FieldDoc, Fields, Ids, Member, Result, Tenant, input, sha1_hex},
+    model::{Code, Error, FieldDoc, Fields, Ids, Member, Result, Target, Tenant, input, sha1_hex},
     store::Script,
 };
 
@@ -67,6 +67,14 @@ pub struct Call {
 #[derive(Deserialize)]
 pub struct Done {
     pub done: bool,
+    pub replayed: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deleted {
+    pub deleted: bool,
+    #[serde(flatten)]
+    pub target: Target,
     pub replayed: bool,
 }
 

@@ -12,7 +12,7 @@ use redis::{
 
 use super::url::{Address, Deployment, RedisUrl};
 
-pub const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
+const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
 /// Short, since a node that does not answer holds up the search.
 const TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -14,7 +14,7 @@ choice! {
     pub enum Family {
         Dedup = "dedup",
         Ratelimit = "ratelimit",
-Concurrency = "concurrency",
+        Concurrency = "concurrency",
     }
 }
 

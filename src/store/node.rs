@@ -1,4 +1,4 @@
-//! One Redis primary, and this replica's three connections to it.
+//! One Redis primary, and this replica's connections to it.
 
 use std::{sync::Arc, time::Duration};
 

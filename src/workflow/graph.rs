@@ -7,7 +7,7 @@ use std::{
 
 use super::yaml::{Entry, Unreadable, Yaml};
 
-pub const TRIGGER: usize = 0;
+const TRIGGER: usize = 0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {

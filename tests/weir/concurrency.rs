@@ -233,3 +233,17 @@ async fn limit_lease_and_max_wait_are_required_and_bounded() {
     }
     assert_eq!(weir.redis.keys("*concurrency*").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_repeat_is_not_admitted_on_a_permit_that_has_lapsed() {
+    let weir = Service::start().await;
+    let brief = with(&at_once(1), json!({"lease": 1, "request_id": "r-1"}));
+    assert_has(&weir.call(ACQUIRE, brief.clone()).await, json!({"admitted": true}));
+    let successor = with(&patient(1), json!({"request_id": "r-2"}));
+    let permit = weir.call(ACQUIRE, successor.clone()).await;
+    assert_has(&weir.call(ACQUIRE, brief).await, json!({"admitted": false, "replayed": false}));
+
+    release(&weir, &permit).await;
+    assert_has(&weir.call(ACQUIRE, successor).await, json!({"replayed": true}));
+    assert_has(&view(&weir).await, json!({"exists": false}));
+}

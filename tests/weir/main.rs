@@ -1,4 +1,4 @@
-//! Black-box tests: the real `weir` binary, over HTTP, on a real Redis.
+//! Black-box tests: the real `weir` binary, over HTTP, on a real Redis. Only `lua` runs the scripts directly.
 
 mod access;
 mod actions;

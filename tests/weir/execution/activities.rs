@@ -196,3 +196,40 @@ async fn an_execution_holds_a_thousand_activities_for_seven_days() {
     let [key] = &weir.redis.keys("weir:{default}:*:run").await[..] else { panic!("one hash holds the run") };
     assert_between(&weir.redis.on_key::<i64>("TTL", key, &[]).await.into(), 604_700.0..=604_800.0);
 }
+
+#[tokio::test]
+async fn a_late_call_of_an_old_attempt_does_not_start_a_retried_activity_again() {
+    let weir = Service::start().await;
+    let attempt = |number: u32| with(&start("run", "a", "scan"), json!({"attempt": number}));
+    weir.call("activities/start", attempt(3)).await;
+    weir.call("activities/finish", finish("run", "a", "failed")).await;
+    weir.call("activities/retry", ids("run", "a")).await;
+    for (number, started) in [(1, true), (3, false), (4, true)] {
+        assert_has(&weir.call("activities/start", attempt(number)).await, json!({"started": started}));
+    }
+}
+
+#[tokio::test]
+async fn an_execution_too_large_for_one_script_is_viewed_whole() {
+    let weir = Service::start().await;
+    let after = json!({"after": vec!["x".repeat(200); 100]});
+    weir.call_all(
+        "activities/start",
+        (0..60).map(|n| with(&start("run", &format!("a{n}"), "scan"), after.clone())),
+    )
+    .await;
+    let run = weir.call("executions/view", json!({"execution_id": "run"})).await;
+    let ids = column(&run["activities"], "activity_id");
+    assert_eq!(ids.as_array().unwrap().iter().map(text).collect::<std::collections::HashSet<_>>().len(), 60);
+}
+
+#[tokio::test]
+async fn executions_that_made_too_little_room_are_still_deleted() {
+    let weir = Service::start().await;
+    weir.call("activities/start", start("old", "a", "scan")).await;
+    weir.call("activities/finish", finish("old", "a", "succeeded")).await;
+    weir.redis.on_key::<()>("HSET", "weir:{default}:activities", &["bytes", "999999999"]).await;
+
+    weir.try_call("activities/start", start("new", "a", "scan")).await.problem(429, "quota_exceeded");
+    assert_eq!(weir.redis.keys("weir:{default}:execution:*").await, [""; 0]);
+}

@@ -54,3 +54,19 @@ async fn a_repeat_is_charged_once_and_a_refusal_not_at_all() {
     assert_has(&weir.call("ratelimit/view", key("c")).await, json!({"exists": false}));
     assert_has(&weir.call(ACQUIRE, rate("a", "bursty", 10, "24h")).await, json!({"remaining": 8}));
 }
+
+#[tokio::test]
+async fn a_held_call_does_not_undo_a_newer_rate() {
+    let weir = Service::start().await;
+    let limit = |key, every| json!({"scope": "cid", "key": key, "limit": 1, "every": every});
+    let both = json!({"limits": [limit("a", "3s"), limit("b", "1s")], "max_wait": "20s"});
+    assert_has(&weir.call("ratelimit/acquire-all", both.clone()).await, json!({"admitted": true}));
+    let held = weir.hold("ratelimit/acquire-all", both).await;
+
+    weir.call("ratelimit/acquire", with(&limit("a", "24h"), json!({"max_wait": 0}))).await;
+    assert_has(&held.await.unwrap(), json!({"exceeded_wait_timeout": true, "limited_by": "a"}));
+    assert_has(
+        &weir.call("ratelimit/view", json!({"scope": "cid", "key": "a"})).await,
+        json!({"every": 86400}),
+    );
+}
