@@ -13,10 +13,14 @@ use std::{
 };
 
 use deadpool_redis::{Connection, Pool, PoolError};
-use redis::{RedisResult, Value, aio::ConnectionLike};
+use futures_util::{StreamExt, stream::FuturesOrdered};
+use redis::{
+    RedisResult, Value,
+    aio::{ConnectionLike, MultiplexedConnection},
+};
 use tokio::{
     sync::{mpsc, oneshot},
-    task::{coop::unconstrained, yield_now},
+    task::coop::unconstrained,
 };
 
 use super::{
@@ -33,6 +37,8 @@ static ACKNOWLEDGE: Script = script!("store/acknowledge", Write);
 /// Bounds what callers that have given up on a slow Redis leave behind.
 const QUEUE: usize = 16_384;
 const MOST_CALLS_PER_TRIP: usize = 1024;
+/// With two, Redis decides one while this replica answers the other. More would make runs smaller.
+const TRIPS_AT_ONCE: usize = 2;
 /// After this long without a call, the pool checks the connection before it is trusted again.
 const TRUSTED_IDLE: Duration = Duration::from_secs(1);
 const WAIT_FOR_REPLICAS_MS: u64 = 1000;
@@ -81,7 +87,7 @@ struct Driver {
 
 struct Held {
     connection: Connection,
-    answered: Instant,
+    used: Instant,
     demotions: u32,
 }
 
@@ -91,87 +97,102 @@ fn is_error(reply: &Value, code: &str) -> bool {
 
 impl Driver {
     async fn run(mut self, mut queue: mpsc::Receiver<Job>) {
-        let mut jobs = Vec::new();
-        while queue.recv_many(&mut jobs, MOST_CALLS_PER_TRIP).await > 0 {
-            // Requests that have already arrived get to join in: a run costs Redis more than a call does.
-            while jobs.len() < MOST_CALLS_PER_TRIP {
-                yield_now().await;
-                if queue.is_empty() {
-                    break;
-                }
-                let room = MOST_CALLS_PER_TRIP - jobs.len();
-                queue.recv_many(&mut jobs, room).await;
-            }
-            // Nobody is left to hear the answer of these, so they must not spend anything.
-            jobs.retain(|job| !job.reply.is_closed());
-            let runs = gather(&mut jobs);
-            if runs.is_empty() {
-                continue;
-            }
-            let cause = match self.round_trip(&runs).await {
-                Ok(Some(replies)) => {
-                    if std::mem::take(&mut self.failing) {
-                        tracing::info!(node = self.node, "Redis answers again");
+        // WAIT stalls its connection, so a second trip would only queue behind it.
+        let most_trips = if self.min_replicas == 0 { TRIPS_AT_ONCE } else { 1 };
+        let (mut jobs, mut trips) = (Vec::new(), FuturesOrdered::new());
+        loop {
+            tokio::select! {
+                biased;
+                Some((runs, outcome)) = trips.next() => self.settle(runs, outcome),
+                count = queue.recv_many(&mut jobs, MOST_CALLS_PER_TRIP), if trips.len() < most_trips => {
+                    if count == 0 {
+                        return;
                     }
-                    let refused = replies.iter().filter(|reply| matches!(reply, Value::ServerError(_)));
-                    self.metrics.errors.inc_by(refused.count() as u64);
-                    runs.into_iter().zip(replies).for_each(|(run, reply)| run.answer(reply));
-                    continue;
+                    // Nobody is left to hear the answer of these, so they must not spend anything.
+                    jobs.retain(|job| !job.reply.is_closed());
+                    let runs = gather(&mut jobs);
+                    if runs.is_empty() {
+                        continue;
+                    }
+                    match self.connection(trips.is_empty()).await {
+                        Ok(connection) => trips.push_back(round_trip(connection, runs, self.min_replicas)),
+                        Err(error) => self.settle(runs, Err(error)),
+                    }
                 }
-                Ok(None) => {
-                    format!("Fewer Redis replicas than `min_replicas` ({}) have the write", self.min_replicas)
-                }
-                Err(error) => format!("Redis does not answer ({error})"),
-            };
-            self.metrics.errors.inc();
-            if !std::mem::replace(&mut self.failing, true) {
-                tracing::warn!(node = self.node, "{cause}");
             }
-            runs.into_iter().for_each(|run| run.fail(&cause));
         }
     }
 
-    /// None if the replies cannot be trusted to survive a failover.
-    async fn round_trip(&mut self, runs: &[Run]) -> Result<Option<Vec<Value>>, PoolError> {
-        let demotions = self.demotions.load(Ordering::Relaxed);
-        let mut connection = self.connection(demotions).await?;
+    fn settle(&mut self, runs: Vec<Run>, outcome: Outcome) {
         self.metrics.script_calls.inc_by(runs.len() as u64);
-        let exchange = async {
-            let replies = send(&mut connection, runs).await?;
-            if replies.iter().any(|reply| is_error(reply, "READONLY")) {
-                self.demotions.fetch_add(1, Ordering::Relaxed);
+        let cause = match outcome {
+            Ok(Some(replies)) => {
+                if std::mem::take(&mut self.failing) {
+                    tracing::info!(node = self.node, "Redis answers again");
+                }
+                if replies.iter().any(|reply| is_error(reply, "READONLY")) {
+                    self.demotions.fetch_add(1, Ordering::Relaxed);
+                }
+                let refused = replies.iter().filter(|reply| matches!(reply, Value::ServerError(_)));
+                self.metrics.errors.inc_by(refused.count() as u64);
+                return runs.into_iter().zip(replies).for_each(|(run, reply)| run.answer(reply));
             }
-            let ran = runs.iter().zip(&replies).find(|(_, reply)| matches!(reply, Value::Array(_)));
-            if let Some((run, _)) = ran.filter(|_| self.min_replicas > 0) {
-                return Ok(replicated(&mut connection, run.tenant(), self.min_replicas)
-                    .await?
-                    .then_some(replies));
+            Ok(None) => {
+                format!("Fewer Redis replicas than `min_replicas` ({}) have the write", self.min_replicas)
             }
-            RedisResult::Ok(Some(replies))
+            Err(error) => {
+                self.discard_connection();
+                format!("Redis does not answer ({error})")
+            }
         };
-        let outcome = exchange.await;
-        match outcome {
-            Ok(_) => self.held = Some(Held { connection, answered: Instant::now(), demotions }),
-            Err(_) => drop(Connection::take(connection)),
+        self.metrics.errors.inc();
+        if !std::mem::replace(&mut self.failing, true) {
+            tracing::warn!(node = self.node, "{cause}");
         }
-        Ok(outcome?)
+        runs.into_iter().for_each(|run| run.fail(&cause));
     }
 
-    async fn connection(&mut self, demotions: u32) -> Result<Connection, PoolError> {
-        match self.held.take() {
-            Some(held) if held.demotions != demotions => {
-                drop(Connection::take(held.connection));
-                self.pool.retain(|_, _| false);
-            }
-            Some(held) if held.answered.elapsed() < TRUSTED_IDLE => return Ok(held.connection),
-            _ => {}
+    /// It stays the same while a trip is under way, so that calls keep their order.
+    async fn connection(&mut self, idle: bool) -> Result<MultiplexedConnection, PoolError> {
+        let demotions = self.demotions.load(Ordering::Relaxed);
+        if self.held.as_ref().is_some_and(|held| held.demotions != demotions) {
+            self.discard_connection();
+            self.pool.retain(|_, _| false);
         }
-        self.pool.get().await
+        let connection = match self.held.take().filter(|held| !idle || held.used.elapsed() < TRUSTED_IDLE) {
+            Some(held) => held.connection,
+            None => self.pool.get().await?,
+        };
+        Ok(self.held.insert(Held { connection, used: Instant::now(), demotions }).connection.clone())
+    }
+
+    fn discard_connection(&mut self) {
+        drop(self.held.take().map(|held| Connection::take(held.connection)));
     }
 }
 
+/// None if the replies cannot be trusted to survive a failover.
+type Outcome = Result<Option<Vec<Value>>, PoolError>;
+
+async fn round_trip(
+    mut connection: MultiplexedConnection,
+    runs: Vec<Run>,
+    min_replicas: u64,
+) -> (Vec<Run>, Outcome) {
+    let exchange = async {
+        let replies = send(&mut connection, &runs).await?;
+        let ran = runs.iter().zip(&replies).find(|(_, reply)| matches!(reply, Value::Array(_)));
+        if let Some((run, _)) = ran.filter(|_| min_replicas > 0) {
+            return Ok(replicated(&mut connection, run.tenant(), min_replicas).await?.then_some(replies));
+        }
+        Ok(Some(replies))
+    };
+    let outcome = exchange.await;
+    (runs, outcome)
+}
+
 /// Sends the runs as one pipeline, and once more, with their source, those that Redis did not know.
-async fn send(connection: &mut Connection, runs: &[Run]) -> RedisResult<Vec<Value>> {
+async fn send(connection: &mut MultiplexedConnection, runs: &[Run]) -> RedisResult<Vec<Value>> {
     let mut pipeline = redis::Pipeline::with_capacity(runs.len());
     for run in runs {
         pipeline.add_command(run.command("EVALSHA", run.script().sha1()));
@@ -195,7 +216,11 @@ async fn send(connection: &mut Connection, runs: &[Run]) -> RedisResult<Vec<Valu
 }
 
 /// Whether enough replicas have everything that the primary has done so far.
-async fn replicated(connection: &mut Connection, tenant: &Tenant, min_replicas: u64) -> RedisResult<bool> {
+async fn replicated(
+    connection: &mut MultiplexedConnection,
+    tenant: &Tenant,
+    min_replicas: u64,
+) -> RedisResult<bool> {
     let mut pipeline = redis::pipe();
     pipeline.cmd("EVAL").arg(ACKNOWLEDGE.source).arg(1).arg(keys::acknowledgement(tenant));
     pipeline.cmd("WAIT").arg(min_replicas).arg(WAIT_FOR_REPLICAS_MS);
