@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "examples"))
-from stack import ROOT, Processes, free_port, listening_address, weir_binary  # noqa: E402
+from stack import ROOT, Processes, free_port, listening_address, serve_command  # noqa: E402
 
 PEERS = ROOT / "target/peers"
 
@@ -73,8 +73,7 @@ def start_weir(processes: Processes, config: str = "") -> Server:
     redis = start_redis(processes)
     file = processes.folder / f"weir-{redis.port}.toml"
     file.write_text(f"[quota]\ndedup = 100000000\n{config}")
-    serve = [weir_binary(), "serve", "--listen", "127.0.0.1:0", "--redis-url", f"redis://127.0.0.1:{redis.port}"]
-    address, pid = start(processes, f"weir-{redis.port}", [*serve, "--config", file], listening_address)
+    address, pid = start(processes, f"weir-{redis.port}", [*serve_command(redis.port), "--config", file], listening_address)
     return Server("weir", address, pid, redis)
 
 

@@ -14,7 +14,7 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from stack import Processes, exit_on_signals, listening_address, start_redis, weir_binary
+from stack import Processes, exit_on_signals, listening_address, serve_command, start_redis
 
 CONFIG = """
 [throttle]
@@ -84,8 +84,7 @@ def replica(redis_port: int, hooks: str, timing: str) -> Iterator[Weir]:
     with Processes() as processes:
         config = processes.folder / "weir.toml"
         config.write_text(CONFIG.format(timing=timing, hooks=hooks))
-        place = ["--listen", "127.0.0.1:0", "--redis-url", f"redis://127.0.0.1:{redis_port}", "--config", config]
-        yield Weir(processes.start("weir", [weir_binary(), "serve", *place], listening_address))
+        yield Weir(processes.start("weir", [*serve_command(redis_port), "--config", config], listening_address))
 
 
 def contain_hosts(weir: Weir) -> None:

@@ -78,6 +78,10 @@ def weir_binary() -> str:
     return next(artifact["executable"] for artifact in artifacts if artifact.get("executable"))
 
 
+def serve_command(redis_port: int) -> list[str]:
+    return [weir_binary(), "serve", "--listen", "127.0.0.1:0", "--redis-url", f"redis://127.0.0.1:{redis_port}"]
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -117,10 +121,9 @@ def exit_on_signals() -> None:
 def running(*serve_arguments: str) -> Iterator[Stack]:
     """Starts the stack. `serve_arguments` go to each replica's `weir serve`."""
     exit_on_signals()
-    weir = weir_binary()
     with Processes() as processes:
         redis_port = start_redis(processes)
-        serve = [weir, "serve", "--listen", "127.0.0.1:0", "--redis-url", f"redis://127.0.0.1:{redis_port}"]
+        serve = serve_command(redis_port)
         replicas = [
             processes.start(name, [*serve, *serve_arguments], listening_address)
             for name in ("weir-1", "weir-2")
