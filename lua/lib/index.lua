@@ -8,7 +8,7 @@ local digits = require("lib.digits")
 local quota_expiry = require("lib.quota_expiry")
 
 -- No fewer than one run can add, so that reaping keeps up.
-local REAPED_AT_ONCE = 200
+local REAPED_AT_ONCE = 100
 local MINUTE_MS = 60000
 
 ---@class Index
@@ -53,6 +53,11 @@ end
 function Index:usage(default_limit)
   local limit, used = self:limit(default_limit), self:used()
   return { limit = limit, used = used, remaining = math.max(limit - used, 0) }
+end
+
+---@return boolean
+function Index:has_expired()
+  return redis.call("ZCARD", self.by_expiry) > self:used()
 end
 
 --- Drops up to `most` expired members.

@@ -7,14 +7,12 @@
 local calls = require("lib.calls")
 local Index = require("lib.index")
 
--- Saving the counter then reaps some more.
-local REAPED_AT_ONCE = 100
-
 return calls.each(function(call, ...)
   local index = Index.new(call.family, ...)
-  local reaped = index:reap(REAPED_AT_ONCE)
-  if reaped > 0 then
+  local any = index:reap(1) > 0
+  if any then
+    -- Saving the counter reaps as many more as a script may.
     index:touch()
   end
-  return reaped == REAPED_AT_ONCE
+  return any and index:has_expired()
 end)

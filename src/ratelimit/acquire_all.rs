@@ -16,7 +16,7 @@ use crate::{
     store::{Script, keys, keys::Family, ride_out, script},
 };
 
-static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(super::shared_keys).at_most(25);
+static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(super::shared_keys).at_most(12);
 
 /// Held calls all want the same slot. The more often one loses, the further it keeps from the crowd,
 /// or the attempts would grow with the square of their number.
