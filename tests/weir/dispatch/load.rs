@@ -54,8 +54,10 @@ async fn every_action_has_one_final_result_though_a_replica_is_killed() {
     let mut events = HashMap::new();
     for tenant in TENANTS {
         let client = survivor.tenant(tenant);
+        // In one page, since the list shrinks while it is read.
         let pending = async || {
-            client.all_pages("executions/list", "executions", json!({"status": "in_progress"})).await.len()
+            let all = json!({"status": "in_progress", "page_size": VIOLATIONS});
+            client.call("executions/list", all).await["executions"].as_array().unwrap().len()
         };
         until_count("the pending executions", 0, pending).await;
         for event in audit_log(&client).await {
