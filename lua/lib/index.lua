@@ -60,24 +60,21 @@ function Index:has_expired()
   return redis.call("ZCARD", self.by_expiry) > self:used()
 end
 
---- Drops up to `most` expired members.
----@param most integer
----@return integer reaped  `most` if any may be left
-function Index:reap(most)
+--- Drops a bounded number of expired members.
+function Index:reap()
   local before_now = "(" .. digits(clock.now_ms)
-  local expired = redis.call("ZRANGE", self.by_expiry, "-inf", before_now, "BYSCORE", "LIMIT", 0, most)
-  if #expired == most and self:used() == 0 then
+  local expired = redis.call("ZRANGE", self.by_expiry, "-inf", before_now, "BYSCORE", "LIMIT", 0, REAPED_AT_ONCE)
+  if #expired == REAPED_AT_ONCE and self:used() == 0 then
     redis.call("UNLINK", self.by_expiry, self.by_name)
   elseif #expired > 0 then
     redis.call("ZREM", self.by_expiry, unpack(expired))
     redis.call("ZREM", self.by_name, unpack(expired))
   end
-  return #expired
 end
 
 --- Writes the counter, and makes the indexes expire soon after their last member.
 function Index:save()
-  self:reap(REAPED_AT_ONCE)
+  self:reap()
   local last = redis.call("ZRANGE", self.by_expiry, -1, -1, "WITHSCORES")[2]
   local until_ms = "never"
   if last ~= "inf" then

@@ -9,10 +9,10 @@ local Index = require("lib.index")
 
 return calls.each(function(call, ...)
   local index = Index.new(call.family, ...)
-  local any = index:reap(1) > 0
+  local any = index:has_expired()
   if any then
-    -- Saving the counter reaps as many more as a script may.
+    -- Saving the counter reaps as many as a script may.
     index:touch()
   end
-  return any and index:has_expired()
+  return any
 end)
