@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use crate::{
     config::{Role, Tenants},
-    model::{Result, input},
+    error::Result,
+    input::input,
     service::{Call, Operation},
 };
 

@@ -9,10 +9,28 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     config::Role,
-    model::{Error, Field, FieldDoc, Fields, Id, Ids, Json, List, Object, Problem, Result, input},
-    routes::ROUTES,
+    dedup,
+    error::{Error, Problem, Result},
+    input::{Field, FieldDoc, Fields, Json, List, Object, input},
+    model::{Id, Ids},
+    ratelimit,
     service::{Call, Caller, Operation, Prepared, Route},
 };
+
+/// The operations that a batch may hold.
+static BATCHED: &[Route] = &[
+    Route::of::<dedup::Claim>(),
+    Route::of::<dedup::View>(),
+    Route::of::<dedup::Delete>(),
+    Route::of::<dedup::SetMetadata>(),
+    Route::of::<dedup::Confirm>(),
+    Route::of::<dedup::Renew>(),
+    Route::of::<ratelimit::Acquire>(),
+    Route::of::<ratelimit::View>(),
+    Route::of::<ratelimit::Delete>(),
+    Route::of::<ratelimit::Pause>(),
+    Route::of::<ratelimit::Cancel>(),
+];
 
 /// Key expressions can make a thousand inputs slow to read, and other requests must get their turn.
 const LONGEST_STRETCH: Duration = Duration::from_millis(2);
@@ -38,7 +56,7 @@ pub struct Op(&'static Route);
 
 impl Op {
     fn names() -> Vec<&'static str> {
-        ROUTES.iter().filter(|route| route.batches).map(|route| route.name).collect()
+        BATCHED.iter().map(|route| route.name).collect()
     }
 }
 
@@ -53,7 +71,7 @@ impl Field for Op {
 
     fn parse(value: &Json) -> Result<Self, String> {
         let name = value.scalar()?;
-        let route = ROUTES.iter().find(|route| route.batches && route.name.eq_ignore_ascii_case(name));
+        let route = BATCHED.iter().find(|route| route.name.eq_ignore_ascii_case(name));
         route.map(Self).ok_or_else(|| value.unexpected())
     }
 }
@@ -122,7 +140,7 @@ async fn in_order(mut calls: Vec<Pending>) -> Vec<Outcome> {
     let mut outcomes: Vec<Outcome> = Vec::with_capacity(calls.len());
     let mut outage = None;
     for run in calls.chunk_by_mut(|a, b| a.op == b.op) {
-        // Every further run would wait out a time-out of its own.
+        // After an outage the rest fail at once, or each further run would wait 2.5 s for Redis.
         if let Some(error) = &outage {
             outcomes.extend(run.iter().map(|pending| (pending.position, Err(Error::clone(error)))));
             continue;
@@ -130,7 +148,7 @@ async fn in_order(mut calls: Vec<Pending>) -> Vec<Outcome> {
         let results = join_all(run.iter_mut().map(|pending| &mut pending.call)).await;
         outage = results
             .iter()
-            .find_map(|result| result.as_ref().err().filter(|error| error.is_unavailable()))
+            .find_map(|result| result.as_ref().err().filter(|error| error.is_outage()))
             .cloned();
         outcomes.extend(run.iter().map(|pending| pending.position).zip(results));
     }
@@ -162,9 +180,8 @@ impl Operation for Batch {
         outcomes.extend(dedup.into_iter().chain(ratelimit));
         outcomes.sort_unstable_by_key(|(position, _)| *position);
 
-        let outage = outcomes
-            .iter()
-            .find_map(|(_, outcome)| outcome.as_ref().err().filter(|error| error.is_unavailable()));
+        let outage =
+            outcomes.iter().find_map(|(_, outcome)| outcome.as_ref().err().filter(|error| error.is_outage()));
         if let Some(outage) = outage.filter(|_| outcomes.iter().all(|(_, outcome)| outcome.is_err())) {
             return Err(outage.clone());
         }
@@ -176,11 +193,7 @@ impl Operation for Batch {
             }
         };
         Ok(Results {
-            results: outcomes
-                .into_iter()
-                .map(answer)
-                .collect::<Result<_, _>>()
-                .map_err(Error::unavailable)?,
+            results: outcomes.into_iter().map(answer).collect::<Result<_, _>>().map_err(Error::outage)?,
         })
     }
 }

@@ -3,21 +3,31 @@
 //! Programs use it over HTTP or through the `weir` command. The library offers only that command.
 
 mod access;
+mod actions;
+mod agenda;
+mod audit;
 mod batch;
 mod cli;
 mod concurrency;
 mod config;
 mod dedup;
+mod definitions;
 mod dispatch;
 mod doctor;
+mod error;
 mod execution;
+mod expression;
 mod http;
+mod index;
+mod input;
 mod model;
 mod quota;
 mod ratelimit;
+mod replica;
 mod routes;
 mod service;
 mod store;
+mod text;
 mod workflow;
 
 pub use cli::main;

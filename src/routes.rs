@@ -1,7 +1,8 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
 use crate::{
-    access, batch, concurrency, dedup, dispatch, execution, quota, ratelimit, service::Route, workflow,
+    access, audit, batch, concurrency, dedup, definitions, dispatch, execution, quota, ratelimit,
+    service::Route, workflow,
 };
 
 pub static ROUTES: &[Route] = &[
@@ -28,8 +29,8 @@ pub static ROUTES: &[Route] = &[
     Route::of::<batch::Batch>(),
     Route::of::<quota::View>(),
     Route::of::<quota::Set>(),
-    Route::of::<quota::ListDefinitions>(),
-    Route::of::<quota::DeleteDefinition>(),
+    Route::of::<definitions::List>(),
+    Route::of::<definitions::Delete>(),
     Route::of::<execution::Start>(),
     Route::of::<execution::Finish>(),
     Route::of::<execution::Retry>(),
@@ -39,7 +40,7 @@ pub static ROUTES: &[Route] = &[
     Route::of::<execution::ListThrottles>(),
     Route::of::<dispatch::Dispatch>(),
     Route::of::<dispatch::ListActions>(),
-    Route::of::<execution::ListAudit>(),
+    Route::of::<audit::List>(),
     Route::of::<workflow::Validate>(),
     Route::of::<access::View>(),
 ];

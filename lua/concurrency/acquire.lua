@@ -3,20 +3,19 @@
 --
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
--- Arguments    permit, limit, lease_ms, waits, quota, arrival? (from its last answer), record?
+-- Arguments    permit, limit, lease_ms, waits, quota, arrival? (from its last answer), replay_id?
 -- Result       admitted, replayed; for a waiter also arrival and ask_again_in (microseconds)
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local digits = require("lib.digits")
-local Index = require("lib.index")
-local Replay = require("lib.replay")
-local Semaphore = require("lib.semaphore")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local Index = require("core.index")
+local replay = require("core.replay")
+local Semaphore = require("concurrency.lib.semaphore")
 
 -- Together they stay under the 10 s for which a vanished waiter may block others.
 local ALIVE_MS, COME_BACK_MS = 7000, 2000
 
-local index = Index.new("concurrency", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("concurrency")
 
 --- A waiter brings its arrival back, so that it keeps its place through an outage.
 ---@param semaphore Semaphore
@@ -46,7 +45,7 @@ end
 return calls.each(function(call, ...)
   local semaphore, permit = Semaphore.open(...), call.permit
   -- A permit that lapsed may be another's by now, so its repeat is a new attempt.
-  if semaphore:holds(permit) or (replay:recall(call.record) or {}).released then
+  if semaphore:has_permit(permit) or (replay.recall(call.replay_id) or {}).released then
     return { admitted = true, replayed = true }
   end
   if not semaphore.limit then
@@ -68,7 +67,7 @@ return calls.each(function(call, ...)
     semaphore:leave_line(permit)
     semaphore:lease(permit, call.lease_ms, index)
     result.admitted = true
-    replay:remember(call.record, result)
+    replay.remember(call.replay_id, result)
   elseif call.waits or arrival and unsure then
     index:put(semaphore:member(permit), clock.now_ms + ALIVE_MS)
     result.arrival, result.ask_again_in = arrival, unsure and 0 or ask_again_ms(semaphore, ahead - free) * 1000

@@ -3,24 +3,24 @@
 --
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
--- Arguments    permit, only_waiting? (leave a permit alone), record?
+-- Arguments    permit, only_waiting? (leave a permit alone), replay_id?
 -- Result       done, replayed
-local calls = require("lib.calls")
-local Index = require("lib.index")
-local Replay = require("lib.replay")
-local Semaphore = require("lib.semaphore")
+local calls = require("core.calls")
+local Index = require("core.index")
+local replay = require("core.replay")
+local Semaphore = require("concurrency.lib.semaphore")
 
-local index = Index.new("concurrency", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("concurrency")
 
 return calls.each(function(call, ...)
   local semaphore = Semaphore.open(...)
-  return replay:once(call.record, function()
-    local released = not call.only_waiting and semaphore:holds(call.permit)
+  return replay.once(call.replay_id, function()
+    local released = not call.only_waiting and semaphore:has_permit(call.permit)
     if released then
       redis.call("ZREM", semaphore.permits, call.permit)
-      -- A permit that was asked for with a `request_id` has its record's name.
-      replay:remember(replay:recall(call.permit) and call.permit, { released = true })
+      -- If the acquire had a `request_id`, the permit's id is also the id of the acquire's retry record.
+      -- Noting the release there keeps a late repeat of that acquire from taking a second permit.
+      replay.remember(replay.recall(call.permit) and call.permit, { released = true })
     end
     if released or semaphore:leave_line(call.permit) then
       index:remove(semaphore:member(call.permit))

@@ -3,24 +3,23 @@
 --
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
--- Arguments    permit, lease_ms, record?
+-- Arguments    permit, lease_ms, replay_id?
 -- Result       done, replayed
-local calls = require("lib.calls")
-local Index = require("lib.index")
-local Replay = require("lib.replay")
-local Semaphore = require("lib.semaphore")
+local calls = require("core.calls")
+local Index = require("core.index")
+local replay = require("core.replay")
+local Semaphore = require("concurrency.lib.semaphore")
 
-local index = Index.new("concurrency", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("concurrency")
 
 return calls.each(function(call, ...)
   local semaphore = Semaphore.open(...)
-  return replay:once(call.record, function()
-    local held = semaphore:holds(call.permit)
-    if held then
+  return replay.once(call.replay_id, function()
+    local renewed = semaphore:has_permit(call.permit)
+    if renewed then
       semaphore:lease(call.permit, call.lease_ms, index)
       semaphore:settle()
     end
-    return { done = held }
+    return { done = renewed }
   end)
 end)

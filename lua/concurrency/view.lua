@@ -3,8 +3,8 @@
 --
 -- Call keys  the semaphore's
 -- Result     nil, or limit, held, waiting
-local calls = require("lib.calls")
-local Semaphore = require("lib.semaphore")
+local calls = require("core.calls")
+local Semaphore = require("concurrency.lib.semaphore")
 
 return calls.each(function(_, ...)
   local semaphore = Semaphore.open(...)

@@ -5,13 +5,13 @@
 -- Call keys    the entry
 -- Arguments    execution_id, period_ms (0 for never), quota, lease_ms?, label?, request?
 -- Result       duplicate, replayed, entry, now
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local digits = require("lib.digits")
-local entry = require("lib.entry")
-local lazy = require("lib.lazy")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local entry = require("dedup.lib.entry")
+local lazy = require("core.lazy")
 
-local index = lazy(function() return require("lib.index").new("dedup", KEYS[1], KEYS[2], KEYS[3]) end)
+local index = lazy(function() return require("core.index").shared("dedup") end)
 
 ---@param call table
 ---@param key string
@@ -27,7 +27,7 @@ local function create(call, key)
       fields[#fields + 1] = call[optional]
     end
   end
-  -- Stray fields under this key must not pass for the new claim's metadata.
+  -- An HSET typed after the last entry expired leaves a hash here, whose `metadata` is not this claim's.
   redis.call("DEL", key)
   redis.call("HSET", key, unpack(fields))
 

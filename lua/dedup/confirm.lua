@@ -3,19 +3,18 @@
 --
 -- Shared keys  the tenant's dedup keys
 -- Call keys    the entry
--- Arguments    if_owner?, record?
+-- Arguments    if_owner?, replay_id?
 -- Result       done, replayed
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local Index = require("lib.index")
-local lease = require("lib.lease")
-local Replay = require("lib.replay")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local Index = require("core.index")
+local lease = require("dedup.lib.lease")
+local replay = require("core.replay")
 
-local index = Index.new("dedup", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("dedup")
 
 return calls.each(function(call, key)
-  return replay:once(call.record, function()
+  return replay.once(call.replay_id, function()
     local found = lease.owned(key, call.if_owner)
     if found then
       lease.confirm(key, found, index, clock.now_ms - 1)

@@ -3,18 +3,17 @@
 --
 -- Shared keys  the tenant's dedup keys
 -- Call keys    the entry
--- Arguments    if_owner?, record?
+-- Arguments    if_owner?, replay_id?
 -- Result       done, replayed
-local calls = require("lib.calls")
-local entry = require("lib.entry")
-local Index = require("lib.index")
-local Replay = require("lib.replay")
+local calls = require("core.calls")
+local entry = require("dedup.lib.entry")
+local Index = require("core.index")
+local replay = require("core.replay")
 
-local index = Index.new("dedup", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("dedup")
 
 return calls.each(function(call, key)
-  return replay:once(call.record, function()
+  return replay.once(call.replay_id, function()
     if not entry.owned(key, call.if_owner) then
       return { done = false }
     end

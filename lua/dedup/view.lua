@@ -3,9 +3,9 @@
 --
 -- Call keys  the entry
 -- Result     entry?, now
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local entry = require("lib.entry")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local entry = require("dedup.lib.entry")
 
 return calls.each(function(_, key)
   return { entry = entry.read(key), now = clock.now }

@@ -1,26 +1,26 @@
 #!lua
 -- Decides each action of a violation. Only one that is queued spends anything.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution, then each action's rate window
--- Arguments    execution_id, execution_given, rule, target, queue, actions, definition_id?, token?, record?
+-- Arguments    execution_id, execution_given, rule, target, queue, actions, definition_id?, token?, replay_id?
 --              An action: type, idempotency_key, activity_id, rate?; if configured, idempotent and input
 -- Result       results (type, result, idempotency_key, activity_id?, reason?), execution_id?, replayed
-local activity = require("lib.activity")
-local audit = require("lib.audit")
-local clock = require("lib.clock")
-local Execution = require("lib.execution")
-local idempotency = require("lib.idempotency")
-local ledger = require("lib.ledger")
-local marks = require("lib.marks")
-local Replay = require("lib.replay")
-local Window = require("lib.window")
+local activity = require("execution.lib.activity")
+local audit = require("audit.lib.audit")
+local clock = require("core.clock")
+local Execution = require("execution.lib.execution")
+local follow_up = require("execution.lib.follow_up")
+local idempotency = require("execution.lib.idempotency")
+local replay = require("core.replay")
+local tenant = require("core.tenant")
+local Window = require("core.window")
+local window_cap = require("core.window_cap")
 
 local MOST_THROTTLED = 100000
 -- About what an activity takes besides its input.
 local RECORD_BYTES = 1024
 
-local replay = Replay.new(ledger.results, ledger.results_by_expiry)
 local now = clock.now
 
 ---@param execution Execution
@@ -28,11 +28,11 @@ local now = clock.now
 ---@param queue integer
 ---@return string|nil
 local function why_dropped(execution, action, queue)
-  if redis.call("SCARD", ledger.queued) >= queue then
+  if redis.call("SCARD", tenant.queued) >= queue then
     return string.format("the queue is full, with %d activities", queue)
-  elseif redis.call("ZCARD", ledger.throttled) >= MOST_THROTTLED then
+  elseif redis.call("ZCARD", tenant.throttled) >= MOST_THROTTLED then
     return string.format("%d activities are throttled", MOST_THROTTLED)
-  elseif not idempotency.has_room() or action.rate and not marks.have_room(ledger.marks) then
+  elseif not idempotency.has_room() or action.rate and not window_cap.has_room(tenant.window_counts) then
     return "the tenant's windows hold as many actions as they may"
   end
   return execution:lack_of_room(#action.input + RECORD_BYTES)
@@ -65,7 +65,7 @@ end
 local function enqueue(execution, call, action, window)
   if window then
     window:pass(now)
-    marks.count(ledger.marks, now + window.every)
+    window_cap.count(tenant.window_counts, now + window.every)
   end
   execution:put("input:" .. action.activity_id, action.input)
   activity.enqueue(execution, {
@@ -83,8 +83,8 @@ local function enqueue(execution, call, action, window)
   }, now)
 end
 
-return ledger.each(function(call, key, ...)
-  local first = replay:recall(call.record)
+return follow_up.each(function(call, key, ...)
+  local first = replay.recall(call.replay_id)
   if first then
     first.replayed = true
     return first
@@ -102,7 +102,7 @@ return ledger.each(function(call, key, ...)
       outcome.activity_id, reply.execution_id = action.activity_id, call.execution_id
     else
       audit.write({
-        tenant = ledger.tenant,
+        tenant = tenant.name,
         result = result,
         reason = reason,
         latency = 0,
@@ -116,7 +116,7 @@ return ledger.each(function(call, key, ...)
     end
   end
   if reply.execution_id then
-    replay:remember(call.record, reply)
+    replay.remember(call.replay_id, reply)
   end
   return reply
 end)

@@ -4,9 +4,9 @@
 --
 -- Call keys  the tenant's ready set
 -- Result     nil, or reference and more (whether another is ready)
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local digits = require("lib.digits")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
 
 local HIDDEN = 3e6
 

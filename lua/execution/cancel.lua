@@ -1,15 +1,15 @@
 #!lua flags=allow-oom
 -- Cancels an activity that is waiting, and wakes its held caller.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution
--- Arguments    execution_id, activity_id, topic, actions?, definition_id?, record?
+-- Arguments    execution_id, activity_id, topic, actions?, definition_id?, replay_id?
 -- Result       the activity, with replayed
-local activity = require("lib.activity")
-local calls = require("lib.calls")
-local change = require("lib.change_activity")
-local permitted = require("lib.permitted")
-local signal = require("lib.signal")
+local activity = require("execution.lib.activity")
+local calls = require("core.calls")
+local change = require("execution.lib.change_activity")
+local permitted = require("execution.lib.permitted")
+local signal = require("core.signal")
 
 return change(function(execution, state, call)
   permitted(state, call.actions)

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Deletes the hash of an execution that made room, unless its id is in use again.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution
 -- Arguments    execution_id
-local calls = require("lib.calls")
-local ledger = require("lib.ledger")
+local calls = require("core.calls")
+local tenant = require("core.tenant")
 
 return calls.each(function(call, key)
-  if redis.call("HEXISTS", ledger.summaries, call.execution_id) == 0 then
+  if redis.call("HEXISTS", tenant.summaries, call.execution_id) == 0 then
     redis.call("UNLINK", key)
   end
 end)

@@ -1,12 +1,12 @@
 #!lua flags=no-writes
 -- Finds what is due in a tenant.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Result       overdue (references), ready (whether a worker has something to try), next_in?
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local digits = require("lib.digits")
-local ledger = require("lib.ledger")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local tenant = require("core.tenant")
 
 ---@param set string
 ---@return number
@@ -15,10 +15,10 @@ local function earliest(set)
 end
 
 return calls.each(function()
-  local ready_at = earliest(ledger.ready)
-  local next_due = math.min(ready_at, earliest(ledger.deadlines))
+  local ready_at = earliest(tenant.ready)
+  local next_due = math.min(ready_at, earliest(tenant.deadlines))
   return {
-    overdue = redis.call("ZRANGE", ledger.deadlines, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 100),
+    overdue = redis.call("ZRANGE", tenant.deadlines, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 100),
     ready = ready_at <= clock.now,
     next_in = next_due < math.huge and math.max(next_due - clock.now, 0) or nil,
   }

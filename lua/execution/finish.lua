@@ -1,13 +1,13 @@
 #!lua flags=allow-oom
 -- A runner says how its action went.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution
--- Arguments    execution_id, activity_id, status, error?, definition_id?, record?
+-- Arguments    execution_id, activity_id, status, error?, definition_id?, replay_id?
 -- Result       the activity, with replayed
-local activity = require("lib.activity")
-local calls = require("lib.calls")
-local change = require("lib.change_activity")
+local activity = require("execution.lib.activity")
+local calls = require("core.calls")
+local change = require("execution.lib.change_activity")
 
 return change(function(execution, state, call)
   if state.dispatched then

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Acts on an activity's deadline, whether or not anyone is asking about it.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution
 -- Arguments    action, execution_id, activity_id
-local activity = require("lib.activity")
-local Execution = require("lib.execution")
-local ledger = require("lib.ledger")
+local activity = require("execution.lib.activity")
+local Execution = require("execution.lib.execution")
+local follow_up = require("execution.lib.follow_up")
 
-return ledger.each(function(call, key)
+return follow_up.each(function(call, key)
   local execution = Execution.open(call.execution_id, key)
   local state = execution:activity(call.activity_id)
   if state and state.deadline and state.action == call.action then

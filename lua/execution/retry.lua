@@ -1,16 +1,16 @@
 #!lua
 -- Revives an activity that failed or timed out.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution
--- Arguments    execution_id, activity_id, timeout, actions?, definition_id?, record?
+-- Arguments    execution_id, activity_id, timeout, actions?, definition_id?, replay_id?
 -- Result       the activity, with replayed
-local activity = require("lib.activity")
-local calls = require("lib.calls")
-local change = require("lib.change_activity")
-local clock = require("lib.clock")
-local idempotency = require("lib.idempotency")
-local permitted = require("lib.permitted")
+local activity = require("execution.lib.activity")
+local calls = require("core.calls")
+local change = require("execution.lib.change_activity")
+local clock = require("core.clock")
+local idempotency = require("execution.lib.idempotency")
+local permitted = require("execution.lib.permitted")
 
 return change(function(execution, state, call)
   permitted(state, call.actions)

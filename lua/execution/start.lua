@@ -1,19 +1,17 @@
 #!lua
 -- A runner asks whether it may perform an action now.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution, the action's throttle window
--- Arguments    execution_id, activity_id, action, attempt, throttle, after?, definition_id?, record?
+-- Arguments    execution_id, activity_id, action, attempt, throttle, after?, definition_id?, replay_id?
 -- Result       activity, started, replayed, retry_after?
-local activity = require("lib.activity")
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local Execution = require("lib.execution")
-local ledger = require("lib.ledger")
-local Replay = require("lib.replay")
-local to_json = require("lib.to_json")
-
-local replay = Replay.new(ledger.results, ledger.results_by_expiry)
+local activity = require("execution.lib.activity")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local Execution = require("execution.lib.execution")
+local follow_up = require("execution.lib.follow_up")
+local replay = require("core.replay")
+local to_json = require("core.to_json")
 
 ---@param execution Execution
 ---@param call table
@@ -41,14 +39,14 @@ local function is_attempt(state, attempt)
   return attempt > math.max(state.attempt, state.highest_attempt or 0) and state.status ~= "timed_out"
 end
 
-return ledger.each(function(call, key, window_key)
+return follow_up.each(function(call, key, window_key)
   local execution = Execution.open(call.execution_id, key, call.definition_id)
   local state = execution:activity(call.activity_id) or create(execution, call)
   if state.dispatched then
     calls.refuse("conflict", "Weir performs this activity itself. Send another `activity_id`.")
   elseif state.action ~= call.action then
     calls.refuse("conflict", "This activity's action is `" .. state.action .. "`. Send another `activity_id`.")
-  elseif state.status and replay:recall(call.record) then
+  elseif state.status and replay.recall(call.replay_id) then
     return { activity = state, started = true, replayed = true }
   end
 
@@ -71,7 +69,7 @@ return ledger.each(function(call, key, window_key)
   end
   if started then
     activity.begin(execution, state, activity.DAY)
-    replay:remember(call.record, { started = true })
+    replay.remember(call.replay_id, { started = true })
   end
 
   local retry_after = state.status == "throttled" and math.min(state.next_try, state.deadline) - clock.now

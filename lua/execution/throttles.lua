@@ -1,21 +1,21 @@
 #!lua flags=no-writes
 -- Reads one action's throttle.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the action's throttle window
 -- Arguments    action, rate?
 -- Result       used, throttled, sustained
-local activity = require("lib.activity")
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local ledger = require("lib.ledger")
-local Window = require("lib.window")
+local activity = require("execution.lib.activity")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local tenant = require("core.tenant")
+local Window = require("core.window")
 
 local SUSTAINED = 15 * 60e6
 
 return calls.each(function(call, window_key)
   local throttled = activity.throttled_now(call.action)
-  local since = tonumber(redis.call("HGET", ledger.totals, "throttled_since_us:" .. call.action)) or clock.now
+  local since = tonumber(redis.call("HGET", tenant.totals, "throttled_since_us:" .. call.action)) or clock.now
   return {
     used = call.rate and Window.new(window_key, call.rate):used(clock.now) or 0,
     throttled = throttled,

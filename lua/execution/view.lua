@@ -1,17 +1,17 @@
 #!lua flags=no-writes
 -- Reads an execution as it is stored, without the inputs of its actions.
 --
--- Shared keys  the ledger
+-- Shared keys  the tenant's execution keys
 -- Call keys    the execution
 -- Arguments    execution_id, fields? (those left from the step before)
 -- Result       nil, or summary and activities, as JSON, and the fields that are left for another step
-local calls = require("lib.calls")
-local ledger = require("lib.ledger")
+local calls = require("core.calls")
+local tenant = require("core.tenant")
 
 local BYTES_AT_ONCE = 512 * 1024
 
 return calls.each(function(call, key)
-  local summary = redis.call("HGET", ledger.summaries, call.execution_id)
+  local summary = redis.call("HGET", tenant.summaries, call.execution_id)
   local activities, left, bytes = {}, {}, 0
   for _, field in ipairs(call.fields or redis.call("HKEYS", key)) do
     if field:find("^activity:") and bytes > BYTES_AT_ONCE then

@@ -1,18 +1,19 @@
 #!lua flags=allow-oom
 -- Overrides a tenant's limits, and reads all of its quotas.
 --
--- Call keys  the replay keys, then each family's index keys
--- Arguments  families (each with family, quota and limit?), record?
--- Result     a quota under each family's name, replayed
-local calls = require("lib.calls")
-local digits = require("lib.digits")
-local Index = require("lib.index")
-local quota_expiry = require("lib.quota_expiry")
-local Replay = require("lib.replay")
+-- Shared keys  the tenant's retry records
+-- Call keys    each family's index keys
+-- Arguments    families (each with family, quota and limit?), replay_id?
+-- Result       a quota under each family's name, replayed
+local calls = require("core.calls")
+local digits = require("core.digits")
+local Index = require("core.index")
+local quota_expiry = require("core.quota_expiry")
+local replay = require("core.replay")
 
-return calls.each(function(call, results, results_by_expiry, ...)
+return calls.each(function(call, ...)
   local keys = { ... }
-  return Replay.new(results, results_by_expiry):once(call.record, function()
+  return replay.once(call.replay_id, function()
     local quotas = {}
     for position, asked in ipairs(call.families) do
       local index = Index.new(asked.family, unpack(keys, 3 * position - 2, 3 * position))

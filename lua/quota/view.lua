@@ -4,8 +4,8 @@
 -- Call keys  the family's index keys
 -- Arguments  family, quota (the default limit)
 -- Result     limit, used, remaining
-local calls = require("lib.calls")
-local Index = require("lib.index")
+local calls = require("core.calls")
+local Index = require("core.index")
 
 return calls.each(function(call, ...)
   return Index.new(call.family, ...):usage(call.quota)

@@ -2,16 +2,15 @@
 -- Takes a limiter's next slot, now or in the future, unless it is further off than the caller will wait.
 --
 -- Shared keys  the tenant's ratelimit keys
--- Call keys    the limiter; if it is strict, its window and the tenant's window marks
--- Arguments    limit, every, tolerance, max_wait, quota, cost?, record?
+-- Call keys    the limiter; if it is strict, its window and the tenant's window counts
+-- Arguments    limit, every, tolerance, max_wait, quota, cost?, replay_id?
 -- Result       slot, now, remaining, shed?, replayed?; for a reservation also reserved_at, shift, deadline
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local lazy = require("lib.lazy")
-local limiter = require("lib.limiter")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local lazy = require("core.lazy")
+local limiter = require("ratelimit.lib.limiter")
 
-local index = lazy(function() return require("lib.index").new("ratelimit", KEYS[1], KEYS[2], KEYS[3]) end)
-local replay = lazy(function() return require("lib.replay").new(KEYS[4], KEYS[5]) end)
+local index = lazy(function() return require("core.index").shared("ratelimit") end)
 local now = clock.now
 
 ---@param first Reservation
@@ -21,17 +20,17 @@ local now = clock.now
 local function resume(first, call, key)
   local answer = first
   if first.shift then
-    local state, reservation = limiter.read(key), require("lib.reservation")
+    local state, reservation = limiter.read(key), require("ratelimit.lib.reservation")
     reservation.catch_up(first, state)
     first.slot = math.max(first.slot, state and state.paused_until or 0)
-    answer = reservation.answer(first, replay, call.record)
+    answer = reservation.answer(first, call.replay_id)
   end
   answer.now, answer.replayed = now, true
   return answer
 end
 
-return calls.each(function(call, key, window_key, marks_key)
-  local first = call.record and replay:recall(call.record)
+return calls.each(function(call, key, window_key, counts_key)
+  local first = call.replay_id and require("core.replay").recall(call.replay_id)
   if first and not first.cancelled then
     return resume(first, call, key)
   end
@@ -48,17 +47,17 @@ return calls.each(function(call, key, window_key, marks_key)
     return { shed = true, slot = slot, now = now, remaining = limiter.remaining(state) }
   end
 
-  limiter.need_mark(state, marks_key)
-  limiter.take(state, slot, cost, marks_key)
+  limiter.need_window_room(state, counts_key)
+  limiter.take(state, slot, cost, counts_key)
   limiter.write(state, index)
   if slot == now then
     local admitted = { slot = now, now = now, remaining = limiter.remaining(state) }
-    if call.record then
-      replay:remember(call.record, admitted)
+    if call.replay_id then
+      require("core.replay").remember(call.replay_id, admitted)
     end
     return admitted
   end
-  return require("lib.reservation").answer({
+  return require("ratelimit.lib.reservation").answer({
     slot = slot,
     remaining = 0,
     reserved_at = now,
@@ -67,5 +66,5 @@ return calls.each(function(call, key, window_key, marks_key)
     cost = cost,
     spent = state.spent,
     revision = state.revision,
-  }, replay, call.record)
+  }, call.replay_id)
 end)

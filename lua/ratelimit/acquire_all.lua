@@ -2,21 +2,20 @@
 -- Charges several limiters if all of them are free now, or none. It reserves nothing.
 --
 -- Shared keys  the tenant's ratelimit keys
--- Call keys    the tenant's window marks, then each limiter and its window
--- Arguments    limits (each with limit, every, tolerance, cost?), quota, again?, record?
+-- Call keys    the tenant's window counts, then each limiter and its window
+-- Arguments    limits (each with limit, every, tolerance, cost?), quota, again?, replay_id?
 -- Result       now, replayed?, and for each limiter in `limits` its wait and remaining
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local Index = require("lib.index")
-local limiter = require("lib.limiter")
-local Replay = require("lib.replay")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local Index = require("core.index")
+local limiter = require("ratelimit.lib.limiter")
+local replay = require("core.replay")
 
-local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("ratelimit")
 local now = clock.now
 
-return calls.each(function(call, marks_key, ...)
-  local first = replay:recall(call.record)
+return calls.each(function(call, counts_key, ...)
+  local first = replay.recall(call.replay_id)
   if first then
     first.replayed = true
     return first
@@ -31,7 +30,7 @@ return calls.each(function(call, marks_key, ...)
       calls.refuse("conflict", "While this call waited, another lowered a `limit` below its `cost`.")
     end
     local wait = limiter.next_slot(state, rate.cost or 1) - now
-    limiter.need_mark(state, marks_key)
+    limiter.need_window_room(state, counts_key)
     created[#created + 1] = not state.expires_ms and Index.member(state.key) or nil
     states[position], result.limits[position], all_free = state, { wait = wait }, all_free and wait == 0
   end
@@ -41,13 +40,13 @@ return calls.each(function(call, marks_key, ...)
 
   for position, state in ipairs(states) do
     if all_free then
-      limiter.take(state, now, call.limits[position].cost or 1, marks_key)
+      limiter.take(state, now, call.limits[position].cost or 1, counts_key)
     end
     if all_free or state.revised and state.expires_ms then
       limiter.write(state, index)
     end
     result.limits[position].remaining = limiter.remaining(state)
   end
-  replay:remember(all_free and call.record or nil, result)
+  replay.remember(all_free and call.replay_id or nil, result)
   return result
 end)

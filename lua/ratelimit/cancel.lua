@@ -4,39 +4,38 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    record (the acquire's, which is also the topic of its held caller)
+-- Arguments    replay_id (the acquire's; its held caller listens for signals under this id)
 -- Result       done, replayed
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local Index = require("lib.index")
-local limiter = require("lib.limiter")
-local Replay = require("lib.replay")
-local signal = require("lib.signal")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local Index = require("core.index")
+local limiter = require("ratelimit.lib.limiter")
+local replay = require("core.replay")
+local signal = require("core.signal")
 
-local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("ratelimit")
 
----@param held Reservation
+---@param promised Reservation
 ---@param state Limiter
 ---@return boolean
-local function is_last(held, state)
+local function is_last(promised, state)
   -- `spent` can hold a fraction, which taking and giving back need not restore to the last bit.
-  return held.revision == state.revision and math.abs(held.spent - state.spent) < 0.5
+  return promised.revision == state.revision and math.abs(promised.spent - state.spent) < 0.5
 end
 
 return calls.each(function(call, key, window_key)
-  local held, state = replay:recall(call.record), limiter.read(key, window_key)
-  if held and held.cancelled then
+  local promised, state = replay.recall(call.replay_id), limiter.read(key, window_key)
+  if promised and promised.cancelled then
     return { done = true, replayed = true }
-  elseif not (held and held.shift and held.slot > clock.now and state and is_last(held, state)) then
+  elseif not (promised and promised.shift and promised.slot > clock.now and state and is_last(promised, state)) then
     return { done = false, replayed = false }
   end
-  state.spent = state.spent - held.cost
+  state.spent = state.spent - promised.cost
   if state.window then
     redis.call("ZPOPMAX", window_key)
   end
   limiter.write(state, index)
-  replay:remember(call.record, { cancelled = true }, held.slot)
-  signal(call.record)
+  replay.remember(call.replay_id, { cancelled = true }, promised.slot)
+  signal(call.replay_id)
   return { done = true, replayed = false }
 end)

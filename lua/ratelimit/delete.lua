@@ -3,17 +3,16 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    record?
+-- Arguments    replay_id?
 -- Result       done, replayed
-local calls = require("lib.calls")
-local Index = require("lib.index")
-local Replay = require("lib.replay")
+local calls = require("core.calls")
+local Index = require("core.index")
+local replay = require("core.replay")
 
-local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("ratelimit")
 
 return calls.each(function(call, key, window_key)
-  return replay:once(call.record, function()
+  return replay.once(call.replay_id, function()
     index:remove(Index.member(key))
     return { done = redis.call("UNLINK", key, window_key) > 0 }
   end)

@@ -3,20 +3,19 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    duration, record?
+-- Arguments    duration, replay_id?
 -- Result       paused, replayed, paused_until?
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local Index = require("lib.index")
-local limiter = require("lib.limiter")
-local pause = require("lib.pause")
-local Replay = require("lib.replay")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local Index = require("core.index")
+local limiter = require("ratelimit.lib.limiter")
+local pause = require("ratelimit.lib.pause")
+local replay = require("core.replay")
 
-local index = Index.new("ratelimit", KEYS[1], KEYS[2], KEYS[3])
-local replay = Replay.new(KEYS[4], KEYS[5])
+local index = Index.shared("ratelimit")
 
 return calls.each(function(call, key, window_key)
-  return replay:once(call.record, function()
+  return replay.once(call.replay_id, function()
     local state = limiter.read(key, window_key)
     if not state then
       return { paused = false }

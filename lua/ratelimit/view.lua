@@ -3,9 +3,9 @@
 --
 -- Call keys  the limiter, its window
 -- Result     nil, or limit, every, tolerance, remaining, retry_after, paused_until?
-local calls = require("lib.calls")
-local clock = require("lib.clock")
-local limiter = require("lib.limiter")
+local calls = require("core.calls")
+local clock = require("core.clock")
+local limiter = require("ratelimit.lib.limiter")
 
 return calls.each(function(_, key, window_key)
   local state = limiter.read(key, window_key)

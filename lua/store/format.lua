@@ -4,7 +4,7 @@
 -- Call keys  weir:format
 -- Arguments  version
 -- Result     the version that is stored
-local calls = require("lib.calls")
+local calls = require("core.calls")
 
 return calls.each(function(call, key)
   return redis.call("SET", key, call.version, "NX", "GET") or call.version

@@ -3,7 +3,7 @@
 --
 -- Call keys  this replica's probe
 -- Result     how many probes in a row; it starts again after a flush, which sends no events
-local calls = require("lib.calls")
+local calls = require("core.calls")
 
 return calls.each(function(_, key)
   local count = redis.call("HINCRBY", key, "probes", 1)

@@ -22,8 +22,8 @@ use super::{
     guarded::Signals,
 };
 
-/// Stops `$1`, with `$2` seconds' grace, if standard input closes with nothing said, which is what
-/// kill -9 of `weir` does.
+/// A shell script that stops the command (`$1`, with `$2` seconds' grace) if `weir` is killed outright.
+/// It notices by its standard input closing without the line that `weir` writes on a normal exit.
 const WATCHDOG: &str = r#"
 read -r _ && exit
 kill -s TERM -- "$1"

@@ -85,7 +85,7 @@ impl Client {
                 Ok(answer) => return answer,
                 Err(unanswered) => unanswered,
             };
-            // A wait may be silent for want of heartbeats, or because its replica vanished: ask again.
+            // Silence is no sign of an outage while the wait could still be running, since heartbeats may be off.
             if was_held && (!timed_out || began.elapsed() < hold + SILENCE) {
                 failing_since = Instant::now();
             }
@@ -112,7 +112,8 @@ impl Client {
             request = request.header("weir-tenant", tenant.as_str());
         }
         let sent = Instant::now();
-        // No failure takes this long, short of silence.
+        // A replica answers or refuses within a few seconds unless it holds the call. So an attempt that
+        // lasted longer was a wait that broke off, and its time does not count against `--retry-for`.
         let was_held = || sent.elapsed() > FIRST_CONTACT * 2;
         let broken = |error: reqwest::Error| {
             self.reached.set(self.reached.get() || !error.is_connect());

@@ -7,7 +7,10 @@ use clap::{Arg, ArgAction, ArgMatches};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::model::{DAY, Field, FieldDoc, Id, Json, Span};
+use crate::{
+    input::{Field, FieldDoc, Json},
+    model::{DAY, Id, Span},
+};
 
 /// Reads a flag by the same rules as a request's field.
 pub fn field<T: Field>(text: &str) -> Result<T, String> {

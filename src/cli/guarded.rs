@@ -12,7 +12,7 @@ use super::{
     flags::{self, Input},
 };
 use crate::{
-    model::FieldDoc,
+    input::FieldDoc,
     service::{Operation, Route},
 };
 

@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     dedup::{Claim, Confirm, Delete, Renew, View},
-    model::{DAY, FieldDoc, Id, Span},
+    input::FieldDoc,
+    model::{DAY, Id, Span},
     service::Operation,
 };
 

@@ -49,7 +49,7 @@ pub async fn run(family: &str, flags: &ArgMatches) -> Result<u8, Failure> {
     let route = ROUTES.iter().find(|route| route.name == name).expect("commands are made from the routes");
     let client = Client::new(Connection::from_arg_matches(flags).map_err(anyhow::Error::from)?)?;
     let mut input = Input::read(&(route.fields)(), flags)?;
-    // There, it names the call to cancel, and a made-up one would hide that it is missing.
+    // For `cancel`, the `request_id` names the acquire to cancel, so Weir must not make one up.
     if route.name != Cancel::NAME {
         input = input.with_some("request_id");
     }

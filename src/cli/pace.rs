@@ -15,7 +15,8 @@ use super::{
     guarded::{self, Guarded, Signals, TARGET},
 };
 use crate::{
-    model::{FieldDoc, Rate},
+    input::FieldDoc,
+    model::Rate,
     ratelimit::{Acquire, Cancel},
     service::Operation,
 };

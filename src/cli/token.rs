@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     config::{Role, Tenants},
-    model::{Field, Json},
+    input::{Field, Json},
 };
 
 #[derive(Args)]

@@ -6,12 +6,14 @@ use tokio::time::{Instant, timeout_at};
 use super::permit::RELEASE;
 use crate::{
     config::Role,
-    model::{Count, DAY, Id, Result, Seconds, Span, SpanOrZero, Target, input, millis},
+    error::Result,
+    input::{Count, input},
+    model::{DAY, Family, Id, Seconds, Span, SpanOrZero, Target, millis},
     service::{Call, Done, Operation},
-    store::{Script, keys::Family, ride_out, script},
+    store::{Script, keys, ride_out, script},
 };
 
-static ACQUIRE: Script = script!("concurrency/acquire", Write).sharing(super::shared_keys).at_most(25);
+static ACQUIRE: Script = script!("concurrency/acquire", Write).sharing(keys::for_concurrency).at_most(25);
 
 input! {
     pub struct Acquire {
@@ -51,17 +53,18 @@ struct Standing {
 struct Place<'a> {
     call: &'a Call,
     keys: Vec<String>,
-    /// With a `request_id` this is its record's name, so that a repeat resumes the same place.
+    /// With a `request_id` this equals `replay_id`, so that a repeat resumes the same place.
     permit: String,
-    record: Option<String>,
+    replay_id: Option<String>,
     answered: bool,
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let (service, tenant) = (self.call.service.clone(), self.call.tenant.clone());
-        // A caller with a `request_id` may come back for its permit, and after a shutdown it will.
-        let may_return = self.record.is_some();
+        // A caller with a `request_id` may repeat its call, so a permit that it has won is left for it.
+        // If a shutdown ended the call, it keeps its place in the line too.
+        let may_return = self.replay_id.is_some();
         if self.answered || may_return && service.draining.is_cancelled() {
             return;
         }
@@ -83,7 +86,7 @@ impl Acquire {
             "waits": waits,
             "quota": place.call.service.config.quota(Family::Concurrency),
             "arrival": arrival,
-            "record": place.record,
+            "replay_id": place.replay_id,
         });
         place.call.script(&ACQUIRE, place.keys.clone(), arguments).await
     }
@@ -98,10 +101,10 @@ impl Operation for Acquire {
 
     async fn run(self, call: &Call) -> Result<Acquired> {
         let keys = Family::Concurrency.keys(&call.tenant, &self.target);
-        let record = call.record(&keys[0]);
-        let permit = record.clone().unwrap_or_else(|| Id::random().0);
+        let replay_id = call.replay_id(&keys[0]);
+        let permit = replay_id.clone().unwrap_or_else(|| Id::random().0);
         let mut turn = call.service.store.listen(&permit);
-        let mut place = Place { call, keys, permit, record, answered: false };
+        let mut place = Place { call, keys, permit, replay_id, answered: false };
         let began = Instant::now();
         let deadline = began + self.max_wait.0;
 

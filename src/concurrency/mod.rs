@@ -7,9 +7,3 @@ mod view;
 pub use acquire::Acquire;
 pub use permit::{Release, Renew};
 pub use view::{List, View};
-
-use crate::{model::Tenant, store::keys::Family};
-
-fn shared_keys(tenant: &Tenant) -> Vec<String> {
-    Family::Concurrency.shared(tenant)
-}

@@ -6,13 +6,15 @@ use serde_json::json;
 
 use crate::{
     config::Role,
-    model::{DAY, Id, Result, Span, Target, input, millis},
+    error::Result,
+    input::input,
+    model::{DAY, Family, Id, Span, Target, millis},
     service::{Call, Done, Operation},
-    store::{Script, keys::Family, script},
+    store::{Script, keys, script},
 };
 
-static RENEW: Script = script!("concurrency/renew", Write).sharing(super::shared_keys).at_most(25);
-pub static RELEASE: Script = script!("concurrency/release", Write).sharing(super::shared_keys).at_most(25);
+static RENEW: Script = script!("concurrency/renew", Write).sharing(keys::for_concurrency).at_most(25);
+pub static RELEASE: Script = script!("concurrency/release", Write).sharing(keys::for_concurrency).at_most(25);
 
 input! {
     pub struct Permit {
@@ -25,15 +27,19 @@ input! {
 impl Permit {
     async fn change(&self, call: &Call, script: &'static Script, lease_ms: Option<u64>) -> Result<Done> {
         let keys = Family::Concurrency.keys(&call.tenant, &self.target);
-        let record = call.record(&format!("{} {}", keys[0], self.permit.0));
-        call.script(script, keys, json!({"permit": self.permit, "lease_ms": lease_ms, "record": record}))
-            .await
+        let replay_id = call.replay_id(&format!("{} {}", keys[0], self.permit.0));
+        call.script(
+            script,
+            keys,
+            json!({"permit": self.permit, "lease_ms": lease_ms, "replay_id": replay_id}),
+        )
+        .await
     }
 }
 
 input! {
     pub struct Renew {
-        held: Permit,
+        permit: Permit,
         /// How long from now the permit lasts.
         lease: Span<DAY>,
     }
@@ -55,14 +61,14 @@ impl Operation for Renew {
     type Reply = Renewed;
 
     async fn run(self, call: &Call) -> Result<Renewed> {
-        let Done { done, replayed } = self.held.change(call, &RENEW, Some(millis(self.lease.0))).await?;
-        Ok(Renewed { renewed: done, target: self.held.target, replayed })
+        let Done { done, replayed } = self.permit.change(call, &RENEW, Some(millis(self.lease.0))).await?;
+        Ok(Renewed { renewed: done, target: self.permit.target, replayed })
     }
 }
 
 input! {
     pub struct Release {
-        held: Permit,
+        permit: Permit,
     }
 }
 
@@ -81,7 +87,7 @@ impl Operation for Release {
     type Reply = Released;
 
     async fn run(self, call: &Call) -> Result<Released> {
-        let Done { done, replayed } = self.held.change(call, &RELEASE, None).await?;
-        Ok(Released { released: done, target: self.held.target, replayed })
+        let Done { done, replayed } = self.permit.change(call, &RELEASE, None).await?;
+        Ok(Released { released: done, target: self.permit.target, replayed })
     }
 }

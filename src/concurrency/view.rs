@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Role,
-    model::{Result, Target, input},
-    quota::{Found, Keyed, Listing, PageEnd},
+    error::Result,
+    index::{Found, Keyed, Listing, PageEnd},
+    input::input,
+    model::{Family, Target},
     service::{Call, Operation},
-    store::{Script, keys::Family, script},
+    store::{Script, script},
 };
 
 static VIEW: Script = script!("concurrency/view", Read);

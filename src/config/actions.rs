@@ -8,7 +8,10 @@ use toml::{Spanned, Value};
 use url::Url;
 
 use super::{Config, Mistake, Setting, Tenants};
-use crate::model::{ActionName, DAY, Field, Span, Tenant, choice};
+use crate::{
+    input::{Field, choice},
+    model::{ActionName, DAY, Span, Tenant},
+};
 
 choice! {
     pub enum BuiltIn {

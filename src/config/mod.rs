@@ -13,8 +13,8 @@ pub use actions::*;
 pub use tokens::{Grant, Role, Tenants, Token};
 
 use crate::{
-    model::{ActionName, Count, Field, HOUR, Span, deserialize_field},
-    store::keys::Family,
+    input::{Count, Field, deserialize_field},
+    model::{ActionName, Family, HOUR, Span},
 };
 
 pub type QuotaLimit = Count<0, 1_000_000_000>;

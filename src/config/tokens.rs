@@ -4,7 +4,10 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 use toml::Spanned;
 
 use super::Mistake;
-use crate::model::{Tenant, choice, deserialize_field};
+use crate::{
+    input::{choice, deserialize_field},
+    model::Tenant,
+};
 
 choice! {
     /// Each role may do all that those before it may.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::Setting;
-use crate::model::{Count, DAY, HOUR, MINUTE, Rate, Span};
+use crate::{
+    input::Count,
+    model::{DAY, HOUR, MINUTE, Rate, Span},
+};
 
 /// A `[throttle]` table whose settings agree with each other.
 #[derive(Default, Deserialize)]

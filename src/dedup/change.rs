@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 
 use crate::{
     config::Role,
-    model::{Id, Result, Target, Text, input},
+    error::Result,
+    input::{Text, input},
+    model::{Family, Id, Target},
     service::{Call, Deleted, Done, Operation},
-    store::{Script, keys::Family, script},
+    store::{Script, keys, script},
 };
 
-static DELETE: Script = script!("dedup/delete", Write).sharing(super::shared_keys);
-static SET_METADATA: Script = script!("dedup/set_metadata", Write).sharing(super::shared_keys);
+static DELETE: Script = script!("dedup/delete", Write).sharing(keys::for_dedup);
+static SET_METADATA: Script = script!("dedup/set_metadata", Write).sharing(keys::for_dedup);
 
 input! {
     pub struct Owned {
@@ -26,7 +28,7 @@ impl Owned {
     pub async fn change(&self, call: &Call, script: &'static Script, mut arguments: Value) -> Result<Done> {
         let key = Family::Dedup.key(&call.tenant, &self.target);
         arguments["if_owner"] = json!(self.if_owner);
-        arguments["record"] = json!(call.record(&key));
+        arguments["replay_id"] = json!(call.replay_id(&key));
         call.script(script, vec![key], arguments).await
     }
 }
@@ -41,7 +43,6 @@ impl Operation for Delete {
     const NAME: &str = "dedup/delete";
     const ABOUT: &str = "Delete an entry, so that its key can be claimed again";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Deleted;
 
     async fn run(self, call: &Call) -> Result<Deleted> {
@@ -70,7 +71,6 @@ impl Operation for SetMetadata {
     const NAME: &str = "dedup/set-metadata";
     const ABOUT: &str = "Set an entry's metadata, and wake those who wait for it";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Updated;
 
     async fn run(self, call: &Call) -> Result<Updated> {

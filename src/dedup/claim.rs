@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use super::entry::{Entry, Stored};
 use crate::{
     config::Role,
-    model::{DAY, Error, Id, Moment, Result, Span, SpanOrZero, Target, Text, input, millis},
+    error::{Error, Result},
+    input::{Text, input},
+    model::{DAY, Family, Id, Moment, Span, SpanOrZero, Target, millis},
     service::{Call, Operation},
-    store::{Script, keys::Family, script},
+    store::{Script, keys, script},
 };
 
-static CLAIM: Script = script!("dedup/claim", Write).sharing(super::shared_keys);
+static CLAIM: Script = script!("dedup/claim", Write).sharing(keys::for_dedup);
 
 pub const TEN_YEARS: u64 = 3650 * DAY;
 
@@ -62,7 +64,6 @@ impl Operation for Claim {
     const NAME: &str = "dedup/claim";
     const ABOUT: &str = "Claim a key; every claim after the first is a duplicate";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Claimed;
 
     async fn run(self, call: &Call) -> Result<Claimed> {

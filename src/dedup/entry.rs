@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Moment, Result, Tenant},
+    error::Result,
+    model::{Moment, Tenant},
     store::{Script, Store, script},
 };
 

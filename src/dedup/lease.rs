@@ -7,13 +7,15 @@ use serde_json::json;
 use super::{change::Owned, claim::TEN_YEARS};
 use crate::{
     config::Role,
-    model::{Result, Span, Target, input, millis},
+    error::Result,
+    input::input,
+    model::{Span, Target, millis},
     service::{Call, Done, Operation},
-    store::{Script, script},
+    store::{Script, keys, script},
 };
 
-static CONFIRM: Script = script!("dedup/confirm", Write).sharing(super::shared_keys);
-static RENEW: Script = script!("dedup/renew", Write).sharing(super::shared_keys);
+static CONFIRM: Script = script!("dedup/confirm", Write).sharing(keys::for_dedup);
+static RENEW: Script = script!("dedup/renew", Write).sharing(keys::for_dedup);
 
 input! {
     pub struct Confirm {
@@ -34,7 +36,6 @@ impl Operation for Confirm {
     const NAME: &str = "dedup/confirm";
     const ABOUT: &str = "Give a leased claim its full period";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Confirmed;
 
     async fn run(self, call: &Call) -> Result<Confirmed> {
@@ -64,7 +65,6 @@ impl Operation for Renew {
     const NAME: &str = "dedup/renew";
     const ABOUT: &str = "Extend a claim's lease";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Renewed;
 
     async fn run(self, call: &Call) -> Result<Renewed> {

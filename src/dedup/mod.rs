@@ -6,17 +6,10 @@ mod entry;
 mod lease;
 mod view;
 mod wait;
-mod watchers;
+mod watcher;
 
 pub use change::{Delete, SetMetadata};
 pub use claim::Claim;
 pub use lease::{Confirm, Renew};
 pub use view::{List, View};
 pub use wait::Wait;
-pub use watchers::Watchers;
-
-use crate::{model::Tenant, store::keys::Family};
-
-fn shared_keys(tenant: &Tenant) -> Vec<String> {
-    Family::Dedup.shared(tenant)
-}

@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::entry::{Entry, Snapshot};
 use crate::{
     config::Role,
-    model::{Result, Target, input},
-    quota::{Found, Keyed, Listing, PageEnd},
+    error::Result,
+    index::{Found, Keyed, Listing, PageEnd},
+    input::input,
+    model::{Family, Target},
     service::{Call, Operation},
-    store::keys::Family,
 };
 
 async fn read(call: &Call, keys: Vec<String>) -> Result<Option<Entry>> {
@@ -26,7 +27,6 @@ impl Operation for View {
     const NAME: &str = "dedup/view";
     const ABOUT: &str = "Read an entry";
     const ROLE: Role = Role::Viewer;
-    const BATCHES: bool = true;
     type Reply = Found<Entry>;
 
     async fn run(self, call: &Call) -> Result<Self::Reply> {

@@ -2,12 +2,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
-use super::entry::{Snapshot, Stored};
+use super::{
+    entry::{Snapshot, Stored},
+    watcher::Watcher,
+};
 use crate::{
     config::Role,
-    model::{Error, MINUTE, Result, Seconds, SpanOrZero, Target, choice, input},
+    error::{Error, Result},
+    input::{choice, input},
+    model::{Family, MINUTE, Seconds, SpanOrZero, Target},
     service::{Call, Operation},
-    store::keys::Family,
 };
 
 input! {
@@ -81,15 +85,16 @@ impl Operation for Wait {
 
 /// Follows the claim that the caller first saw, to its end or to the deadline.
 async fn follow(call: &Call, key: &str, mut claim: Stored, deadline: Instant) -> Result<Ending> {
-    let mut snapshots = call.service.watchers.join(&call.service.store, &call.tenant, key);
+    let watcher = call.service.groups.join(key, || Watcher::start(&call.service.store, &call.tenant, key));
+    let mut snapshots = watcher.snapshots();
     while let Ok(snapshot) = timeout_at(deadline, snapshots.next()).await {
         if let Some(ending) = ending(&mut claim, snapshot) {
             return Ok(ending);
         }
     }
-    // `timeout` says that no metadata came, and only Redis can vouch for that.
+    // Answering `timeout` claims that no metadata came. So Redis is read once more, and if it is away, Weir says so.
     let last = Snapshot::read(&call.service.store, &call.tenant, key).await;
-    let last = last.map_err(|_| Error::unavailable("Redis did not answer when the wait ran out"))?;
+    let last = last.map_err(|_| Error::outage("Redis did not answer when the wait ran out"))?;
     Ok(ending(&mut claim, last).unwrap_or((Reason::Timeout, None)))
 }
 

@@ -4,16 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{action::Job, violation::Violation};
 use crate::{
+    actions::{Job, Violation},
     config::Role,
+    error::{Code, Error, Result},
     execution,
-    model::{Code, Error, Id, Many, Object, Rate, Result, Seconds, choice, input, sha1_hex},
+    input::{Many, Object, choice, input},
+    model::{Id, Rate, Seconds},
     service::{Call, Operation},
     store::{Script, keys, script},
+    text::sha1_hex,
 };
 
-static ADMIT: Script = script!("dispatch/admit", Write).sharing(keys::ledger).at_most(4);
+static ADMIT: Script = script!("dispatch/admit", Write).sharing(keys::for_executions).at_most(4);
 
 choice! {
     pub enum Per {
@@ -116,7 +119,7 @@ fn prepare(call: &Call, violation: &Violation, execution_id: &Id, wanted: Wanted
             params: wanted.params.unwrap_or_default().0,
         };
         configured.action.check(&job)?;
-        arguments["input"] = serde_json::to_string(&job).map_err(Error::unavailable)?.into();
+        arguments["input"] = serde_json::to_string(&job).map_err(Error::outage)?.into();
         arguments["activity_id"] = job.activity_id.into();
         arguments["idempotent"] = configured.idempotent.into();
     }
@@ -155,9 +158,9 @@ impl Operation for Dispatch {
             "actions": actions,
             "queue": call.service.config.dispatch.queue.get(),
             "token": call.grant.name,
-            "record": call.record(&violation.idempotency_key("")),
+            "replay_id": call.replay_id(&violation.idempotency_key("")),
         });
-        call.service.agenda.register(&call.service.store, &call.tenant).await?;
+        call.service.agenda.register(&call.tenant).await?;
         execution::write(&call.service, &ADMIT, &call.tenant, keys, arguments).await
     }
 }

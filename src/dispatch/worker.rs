@@ -6,26 +6,25 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::{
-    action::{Fault, Job},
-    turns::Turns,
-};
+use super::turns::Turns;
 use crate::{
+    actions::{Fault, Job},
+    error::Result,
     execution::{self, Reference, Throttle},
-    model::{Id, Result, Tenant},
+    model::{Id, Tenant},
     service::Service,
     store::{Script, keys, ride_out, script},
 };
 
 static PICK: Script = script!("dispatch/pick", Chore);
-static LEASE: Script = script!("dispatch/lease", Write).sharing(keys::ledger).at_most(20);
-static REPORT: Script = script!("dispatch/report", Write).sharing(keys::ledger).at_most(20);
+static START_TRY: Script = script!("dispatch/start_try", Write).sharing(keys::for_executions).at_most(20);
+static END_TRY: Script = script!("dispatch/end_try", Write).sharing(keys::for_executions).at_most(20);
 
 /// A lease outlasts its try by this much, so that a live worker reports before anyone gives up on it.
 const LEASE_SLACK: Duration = Duration::from_secs(3);
 /// How long a worker keeps trying to reach Redis about one try.
 const OUTAGE: Duration = Duration::from_secs(600);
-/// A try that must not be repeated is listened to for this many more time-outs, for its true result.
+/// After a time-out, an action that is not idempotent gets this many more, in case its true result still comes.
 const LATE_TIMEOUTS: u32 = 10;
 
 type Outcome = Result<Option<String>, Fault>;
@@ -86,7 +85,7 @@ struct Try {
 
 impl Try {
     async fn make(self: &Arc<Self>) -> Result<()> {
-        let Some(input) = ride_out(Instant::now() + OUTAGE, || self.lease()).await? else {
+        let Some(input) = ride_out(Instant::now() + OUTAGE, || self.start()).await? else {
             return Ok(());
         };
         let limit = self.service.config.dispatch.action_timeout.get();
@@ -113,7 +112,7 @@ impl Try {
     }
 
     /// Gives the action's input if the try may start. Repeating it renews the lease.
-    async fn lease(&self) -> Result<Option<String>> {
+    async fn start(&self) -> Result<Option<String>> {
         let Self { service, tenant, reference, lease } = self;
         let action = &reference.action;
         let window = service.actions.get(action, tenant).map_or(Duration::ZERO, |action| action.window);
@@ -125,10 +124,10 @@ impl Try {
         arguments["throttle"] = json!(Throttle::of(&service.config, action));
         let keys = vec![keys::execution(tenant, &reference.execution_id), keys::throttle(tenant, action)];
         loop {
-            service.agenda.register(&service.store, tenant).await?;
+            service.agenda.register(tenant).await?;
             let asked = Instant::now();
             let input: Option<String> =
-                execution::write(service, &LEASE, tenant, keys.clone(), arguments.clone()).await?;
+                execution::write(service, &START_TRY, tenant, keys.clone(), arguments.clone()).await?;
             // After a stall, the lease may be someone else's by now.
             if input.is_none() || asked.elapsed() < LEASE_SLACK {
                 return Ok(input);
@@ -161,10 +160,10 @@ impl Try {
         arguments["detail"] = json!(detail.as_deref().map(execution::cut));
         arguments["throttle"] = json!(Throttle::of(&service.config, &reference.action));
         let keys = vec![keys::execution(tenant, &reference.execution_id)];
-        let send = || execution::write(service, &REPORT, tenant, keys.clone(), arguments.clone());
+        let send = || execution::write(service, &END_TRY, tenant, keys.clone(), arguments.clone());
         if ride_out(Instant::now() + OUTAGE, send).await? {
-            // Otherwise its next try would wait for the look that was planned for the end of the lease.
-            let _ = service.agenda.register(&service.store, tenant).await;
+            // The sweep's next look was planned for the end of the lease. This brings it forward, for the next try.
+            let _ = service.agenda.register(tenant).await;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Checks counters against indexes, and indexes against the real keys, in steps that Redis barely notices.
 //!
-//! Scans only propose what to look at. Each verdict is one script's, so writes in between cannot mislead it.
+//! A scan only finds names. One script then compares each name's key with its index, so a write that comes
+//! between the two steps cannot make a healthy key look wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,12 +11,13 @@ use serde_json::json;
 
 use super::finding::{Finding, Level};
 use crate::{
-    model::{DefinitionId, Key, Scope, Target, Tenant, excerpt},
-    store::{Primary, Script, keys::Family, script},
+    model::{Family, Tenant},
+    store::{Primary, Script, keys, script},
+    text::excerpt,
 };
 
-static CHECK: Script = script!("quota/check", Read);
-static REPAIR: Script = script!("quota/repair", Chore);
+static CHECK: Script = script!("doctor/check", Read);
+static REPAIR: Script = script!("doctor/repair", Chore);
 
 const STEP: usize = 100;
 
@@ -76,19 +78,21 @@ impl Survey<'_> {
     /// From the keys to the indexes first, so that a lost index is whole again before it is walked.
     async fn run(&mut self) -> anyhow::Result<()> {
         let mut scan = Scan::keys();
-        while let Some(keys) = scan.next::<Vec<u8>>(self.primary).await? {
+        while let Some(found) = scan.next::<Vec<u8>>(self.primary).await? {
             let mut page = BTreeMap::<Holding, Vec<String>>::new();
-            for (tenant, rest) in keys.iter().filter_map(|key| split_tenant(str::from_utf8(key).ok()?)) {
+            for key in found.iter().filter_map(|key| str::from_utf8(key).ok()) {
+                let Some(tenant) = keys::tenant_of(key) else { continue };
                 for &family in Family::ALL {
                     let holding = (tenant.clone(), family);
                     self.damage.entry(holding.clone()).or_default();
-                    match split_key(family, rest) {
-                        Some((member, None)) if family != Family::Concurrency => {
+                    let Some((target, suffix)) = family.parse(key) else { continue };
+                    let member = keys::member(&target.scope, target.key.as_str());
+                    match suffix {
+                        None if family != Family::Concurrency => {
                             page.entry(holding).or_default().push(member)
                         }
-                        Some((semaphore, Some("permits" | "alive"))) => {
-                            let set = format!("weir:{{{}}}:{rest}", tenant.as_str());
-                            self.walk(&holding, set, &format!("{semaphore} ")).await;
+                        Some("permits" | "alive") => {
+                            self.walk(&holding, key.into(), &format!("{member} ")).await
                         }
                         _ => {}
                     }
@@ -99,7 +103,8 @@ impl Survey<'_> {
             }
         }
         for holding in self.damage.keys().cloned().collect::<Vec<_>>() {
-            for index in holding.1.index(&holding.0).into_iter().skip(1) {
+            let (tenant, family) = &holding;
+            for index in [family.by_expiry(tenant), family.by_name(tenant)] {
                 self.walk(&holding, index, "").await;
             }
         }
@@ -130,7 +135,9 @@ impl Survey<'_> {
         for members in members.chunks(STEP).chain(members.is_empty().then_some(members)) {
             // A member that names no key gets none, and so counts as gone.
             let own_keys: Vec<_> = (members.iter())
-                .map(|member| target(member).map(|target| family.keys(tenant, &target)).unwrap_or_default())
+                .map(|member| {
+                    keys::target_of(member).map(|target| family.keys(tenant, &target)).unwrap_or_default()
+                })
                 .collect();
             let key_counts: Vec<_> = own_keys.iter().map(Vec::len).collect();
             let keys = [family.index(tenant), own_keys.concat()].concat();
@@ -201,34 +208,10 @@ impl Scan {
         let mut command = Cmd::new();
         match &self.set {
             Some(set) => command.arg("ZSCAN").arg(set).arg(cursor),
-            None => command.arg("SCAN").arg(cursor).arg("MATCH").arg("weir:{*"),
+            None => command.arg("SCAN").arg(cursor).arg("MATCH").arg(keys::TENANTS_PATTERN),
         };
         let (cursor, page): (u64, _) = primary.query(command.arg("COUNT").arg(STEP)).await?;
         self.cursor = (cursor != 0).then_some(cursor);
         Ok(Some(page))
     }
-}
-
-fn split_tenant(key: &str) -> Option<(Tenant, &str)> {
-    let (tenant, rest) = key.strip_prefix("weir:{")?.split_once("}:")?;
-    Some((Tenant::new(tenant).ok()?, rest))
-}
-
-/// Splits `<family>:<scope>:<key>[:<suffix>]` into an index's member and the suffix.
-fn split_key(family: Family, rest: &str) -> Option<(String, Option<&str>)> {
-    let mut parts = rest.strip_prefix(family.as_str())?.strip_prefix(':')?.split(':');
-    let member = match parts.next()? {
-        "def" => format!("def:{} {}", parts.next()?, parts.next()?),
-        scope => format!("{scope} {}", parts.next()?),
-    };
-    target(&member).map(|_| (member, parts.next()))
-}
-
-fn target(member: &str) -> Option<Target> {
-    let mut parts = member.split(' ');
-    let scope = match parts.next()? {
-        "cid" => Scope::Cid,
-        scope => Scope::Definition(DefinitionId::new(scope.strip_prefix("def:")?).ok()?),
-    };
-    Some(Target { scope, key: Key::new(parts.next()?).ok()? })
 }

@@ -13,7 +13,7 @@ pub use finding::Level;
 
 use crate::{
     config::Config,
-    store::{FORMAT_VERSION, Primary, RedisUrl, keys},
+    store::{Primary, RedisUrl, fitness, keys},
 };
 use finding::Finding;
 use settings::Settings;
@@ -79,13 +79,10 @@ async fn read_format(primaries: impl Iterator<Item = &Primary>) -> Finding {
     let answers: Vec<RedisResult<Option<String>>> = join_all(primaries.map(|it| it.query(&command))).await;
     let (level, seen) = match answers.into_iter().max_by_key(Result::is_ok).unwrap_or(Ok(None)) {
         Ok(None) => (Level::Ok, "is not set yet; the first replica sets it".into()),
-        Ok(Some(stored)) if stored.parse().is_ok_and(|version: u32| version <= FORMAT_VERSION) => {
-            (Level::Ok, format!("is {stored}"))
-        }
-        Ok(Some(stored)) => (
-            Level::Fault,
-            format!("is {stored:?}, and this release knows {FORMAT_VERSION}; run a newer Weir"),
-        ),
+        Ok(Some(stored)) => match fitness::format(&stored) {
+            Ok(()) => (Level::Ok, format!("is {stored}")),
+            Err(fix) => return Level::Fault.of("format", fix),
+        },
         Err(error) => (
             Level::Fault,
             format!("cannot be read ({error}); its node must be up, and this user allowed weir:*"),

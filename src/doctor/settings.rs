@@ -10,11 +10,14 @@ use super::finding::{
 };
 use crate::{
     config::Config,
-    store::{Deployment, Primary},
+    store::{
+        Deployment, Primary, fitness,
+        fitness::{NOTIFY_FLAGS, NOTIFY_SETTING},
+    },
 };
 
 const ASKED: [&str; 4] =
-    ["appendfsync", "notify-keyspace-events", "lazyfree-lazy-expire", "cluster-require-full-coverage"];
+    ["appendfsync", NOTIFY_SETTING, "lazyfree-lazy-expire", "cluster-require-full-coverage"];
 
 /// What a server shows of itself. Managed Redis denies `CONFIG`, and an ACL may deny `INFO` too.
 pub struct Settings {
@@ -32,26 +35,20 @@ impl Settings {
         Self { info, config }
     }
 
-    /// A fault if this is not the kind of server that the URL promises, so that its data is not Weir's to judge.
+    /// A fault if this is not the kind of server that the URL promises. No other check means anything then.
     pub fn misplaced(&self, deployment: &Deployment) -> Option<Finding> {
-        let mode = self.text("redis_mode").or_else(|| self.text("server_mode"))?;
-        let fix = if mode != "standalone" && *deployment == Deployment::Standalone {
-            format!("Redis runs in {mode} mode; begin its URL with redis+{mode}://")
-        } else if self.text("role")? != "master" {
-            "this is a read-only replica; give the URL of its primary".into()
-        } else {
-            return None;
-        };
+        let fix = fitness::mode(&self.info, deployment).and_then(|()| fitness::role(&self.info)).err()?;
         Some(Fault.of("role", fix))
     }
 
     pub fn check(&self, deployment: &Deployment, config: &Config) -> Vec<Finding> {
+        let flags = format!("{NOTIFY_SETTING} includes {NOTIFY_FLAGS}");
         let mut checks = vec![
             ("version", self.version(), "Redis is 7.0 or later"),
             ("eviction", self.eviction(config.allow_eviction.get()), "maxmemory-policy is noeviction"),
             ("memory", self.memory(), "used memory is well below maxmemory"),
             ("persistence", self.persistence(), "appendonly is yes and appendfsync is always"),
-            ("notifications", self.notifications(), "notify-keyspace-events includes Kghxe"),
+            ("notifications", self.notifications(), flags.as_str()),
             ("expiry", self.lazy_expiry(), "lazyfree-lazy-expire is yes"),
             ("replicas", self.replicas(config.min_replicas.get()), "there are at least min_replicas"),
         ];
@@ -74,21 +71,17 @@ impl Settings {
             return Some((Level::Ok, format!("Valkey {version}")));
         }
         let version = self.text("redis_version")?;
-        Some(match version.split('.').next()?.parse::<u32>().ok()? {
-            7.. => (Level::Ok, format!("Redis {version}")),
-            _ => (Fault, format!("Redis {version} is too old; use Redis 7.0 or later, or Valkey")),
+        Some(match fitness::version(&self.info) {
+            Ok(()) => (Level::Ok, format!("Redis {version}")),
+            Err(fix) => (Fault, fix),
         })
     }
 
     fn eviction(&self, allowed: bool) -> Verdict {
         let policy = self.text("maxmemory_policy")?;
-        let seen = format!("maxmemory-policy is {policy}");
-        Some(match policy.as_str() {
-            "noeviction" => (Level::Ok, seen),
-            _ => (
-                if allowed { Warning } else { Fault },
-                format!("{seen}, so an evicted claim can get a second original; set it to noeviction"),
-            ),
+        Some(match fitness::eviction(&self.info) {
+            Ok(()) => (Level::Ok, format!("maxmemory-policy is {policy}")),
+            Err(fix) => (if allowed { Warning } else { Fault }, fix),
         })
     }
 
@@ -128,10 +121,8 @@ impl Settings {
     }
 
     fn notifications(&self) -> Verdict {
-        let set = self.config.get("notify-keyspace-events")?;
-        // `A` stands for every kind of event, but not for `K`.
-        let spelled_out = set.replace('A', "ghxe");
-        let missing: String = "Kghxe".chars().filter(|flag| !spelled_out.contains(*flag)).collect();
+        let set = self.config.get(NOTIFY_SETTING)?;
+        let missing = fitness::missing_notify_flags(set);
         Some(match missing.as_str() {
             "" => (Level::Ok, format!("notify-keyspace-events is {set}")),
             _ => (

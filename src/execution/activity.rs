@@ -1,9 +1,12 @@
-//! An activity as callers see it. Scripts keep more, which `lua/lib/activity.lua` describes.
+//! An activity as callers see it. Scripts keep more, which `lua/execution/lib/activity.lua` describes.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Id, Moment, choice, input};
+use crate::{
+    input::{choice, input},
+    model::{Id, Moment},
+};
 
 choice! {
     pub enum Status {

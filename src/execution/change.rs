@@ -6,18 +6,20 @@ use serde_json::{Value, json};
 
 use super::{
     activity::{Activity, Which},
-    ledger,
+    reference::topic,
+    write::write,
 };
 use crate::{
     config::Role,
-    model::{Result, Text, choice, input},
+    error::Result,
+    input::{Text, choice, input},
     service::{Call, Operation},
     store::{Script, keys, script},
 };
 
-static FINISH: Script = script!("execution/finish", Write).sharing(keys::ledger).at_most(20);
-static RETRY: Script = script!("execution/retry", Write).sharing(keys::ledger).at_most(20);
-static CANCEL: Script = script!("execution/cancel", Write).sharing(keys::ledger).at_most(20);
+static FINISH: Script = script!("execution/finish", Write).sharing(keys::for_executions).at_most(20);
+static RETRY: Script = script!("execution/retry", Write).sharing(keys::for_executions).at_most(20);
+static CANCEL: Script = script!("execution/cancel", Write).sharing(keys::for_executions).at_most(20);
 
 const MOST_ERROR_BYTES: usize = 1024;
 
@@ -41,9 +43,9 @@ async fn change(
     arguments["execution_id"] = json!(which.execution_id);
     arguments["activity_id"] = json!(which.activity_id);
     arguments["definition_id"] = json!(call.ids.definition_id);
-    arguments["record"] = json!(call.record(&which.activity_id.0));
+    arguments["replay_id"] = json!(call.replay_id(&which.activity_id.0));
     let key = keys::execution(&call.tenant, &which.execution_id.0);
-    ledger::write(&call.service, script, &call.tenant, vec![key], arguments).await
+    write(&call.service, script, &call.tenant, vec![key], arguments).await
 }
 
 choice! {
@@ -88,7 +90,7 @@ impl Operation for Retry {
     type Reply = Changed;
 
     async fn run(self, call: &Call) -> Result<Changed> {
-        call.service.agenda.register(&call.service.store, &call.tenant).await?;
+        call.service.agenda.register(&call.tenant).await?;
         let timeout = call.service.config.throttle.timeout.get().as_micros() as u64;
         change(call, &RETRY, &self.which, json!({"timeout": timeout, "actions": call.grant.actions()})).await
     }
@@ -107,7 +109,7 @@ impl Operation for Cancel {
     type Reply = Changed;
 
     async fn run(self, call: &Call) -> Result<Changed> {
-        let topic = ledger::topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
+        let topic = topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
         change(call, &CANCEL, &self.which, json!({"topic": topic, "actions": call.grant.actions()})).await
     }
 }

@@ -1,18 +1,18 @@
 //! Executions, their activities, and the throttle that they share.
 
 mod activity;
-mod agenda;
-mod audit;
 mod change;
-mod ledger;
+mod reference;
 mod start;
+mod sweep;
 mod throttle;
 mod view;
+mod write;
 
-pub use agenda::{Agenda, keep_sweeping};
-pub use audit::ListAudit;
 pub use change::{Cancel, Finish, Retry, cut};
-pub use ledger::{Reference, write};
+pub use reference::Reference;
 pub use start::Start;
+pub use sweep::keep_sweeping;
 pub use throttle::{ListThrottles, Throttle};
 pub use view::{List, View};
+pub use write::write;

@@ -6,16 +6,19 @@ use tokio::time::{Instant, timeout};
 use super::{
     Throttle,
     activity::{Activity, Which},
-    ledger,
+    reference::topic,
+    write::write,
 };
 use crate::{
     config::Role,
-    model::{Count, Id, List, Result, Seconds, input},
+    error::Result,
+    input::{Count, List, input},
+    model::{Id, Seconds},
     service::{Call, Operation},
     store::{Script, keys, ride_out, script},
 };
 
-static START: Script = script!("execution/start", Write).sharing(keys::ledger).at_most(20);
+static START: Script = script!("execution/start", Write).sharing(keys::for_executions).at_most(20);
 
 input! {
     pub struct Start {
@@ -52,7 +55,7 @@ pub struct Started {
 }
 
 impl Start {
-    async fn ask(&self, call: &Call, record: Option<&str>) -> Result<Answer> {
+    async fn ask(&self, call: &Call, replay_id: Option<&str>) -> Result<Answer> {
         let (Which { execution_id, activity_id }, action) = (&self.which, &self.action.0);
         let keys = vec![keys::execution(&call.tenant, &execution_id.0), keys::throttle(&call.tenant, action)];
         let arguments = json!({
@@ -63,10 +66,10 @@ impl Start {
             "after": self.after.as_ref().map(|after| &after.0).filter(|after| !after.is_empty()),
             "throttle": Throttle::of(&call.service.config, action),
             "definition_id": call.ids.definition_id,
-            "record": record,
+            "replay_id": replay_id,
         });
-        call.service.agenda.register(&call.service.store, &call.tenant).await?;
-        ledger::write(&call.service, &START, &call.tenant, keys, arguments).await
+        call.service.agenda.register(&call.tenant).await?;
+        write(&call.service, &START, &call.tenant, keys, arguments).await
     }
 
     /// The time to the next attempt, unless it has started or ended, or a later attempt has taken over.
@@ -74,15 +77,20 @@ impl Start {
         answer.retry_after.filter(|_| self.block && answer.activity.attempt == self.attempt.0)
     }
 
-    async fn keep_asking(&self, call: &Call, mut answer: Answer, record: Option<String>) -> Result<Answer> {
-        let topic = ledger::topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
+    async fn keep_asking(
+        &self,
+        call: &Call,
+        mut answer: Answer,
+        replay_id: Option<String>,
+    ) -> Result<Answer> {
+        let topic = topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
         let mut cancelled = call.service.store.listen(&topic);
         let deadline = Instant::now() + call.service.config.throttle.timeout.get();
         // Weir's own retries need a record too, or a start whose reply was lost would look like another's.
-        let record = record.unwrap_or_else(|| Id::random().0);
+        let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
         while let Some(wait) = self.wait(&answer) {
             let _ = timeout(wait.duration(), cancelled.next()).await;
-            answer = ride_out(deadline, || self.ask(call, Some(&record))).await?;
+            answer = ride_out(deadline, || self.ask(call, Some(&replay_id))).await?;
         }
         Ok(Answer { replayed: false, ..answer })
     }
@@ -96,10 +104,10 @@ impl Operation for Start {
     type Reply = Started;
 
     async fn run(self, call: &Call) -> Result<Started> {
-        let record = call.record(&self.which.activity_id.0);
-        let mut answer = self.ask(call, record.as_deref()).await?;
+        let replay_id = call.replay_id(&self.which.activity_id.0);
+        let mut answer = self.ask(call, replay_id.as_deref()).await?;
         if self.wait(&answer).is_some() {
-            answer = call.hold(|| self.keep_asking(call, answer, record)).await?;
+            answer = call.hold(|| self.keep_asking(call, answer, replay_id)).await?;
         }
         let Answer { started, activity, retry_after, replayed } = answer;
         Ok(Started { started, activity, retry_after, replayed })

@@ -9,12 +9,14 @@ use serde_json::json;
 
 use crate::{
     config::{Config, Role},
-    model::{Rate, Result, input},
+    error::Result,
+    input::input,
+    model::Rate,
     service::{Call, Operation},
     store::{Script, keys, script},
 };
 
-static THROTTLES: Script = script!("execution/throttles", Read).sharing(keys::ledger);
+static THROTTLES: Script = script!("execution/throttles", Read).sharing(keys::for_executions);
 
 /// What a script needs for one attempt at an action. Times are microseconds.
 #[derive(Serialize)]

@@ -8,15 +8,17 @@ use serde_json::json;
 use super::activity::Activity;
 use crate::{
     config::Role,
-    model::{Code, Count, DAY, Error, Id, Moment, Result, Text, choice, input},
+    error::{Code, Error, Result},
+    input::{Count, Text, choice, input},
+    model::{DAY, Id, Moment},
     service::{Call, Operation},
     store::{Script, keys, script},
 };
 
-static VIEW: Script = script!("execution/view", Read).sharing(keys::ledger).alone();
-static LIST: Script = script!("execution/list", Read).sharing(keys::ledger).alone();
+static VIEW: Script = script!("execution/view", Read).sharing(keys::for_executions).alone();
+static LIST: Script = script!("execution/list", Read).sharing(keys::for_executions).alone();
 
-/// As in `lua/lib/execution.lua`.
+/// As in `lua/execution/lib/execution.lua`.
 const KEPT_SECONDS: u64 = 7 * DAY;
 
 choice! {
@@ -42,8 +44,7 @@ struct Summary {
 }
 
 fn stored<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json)
-        .map_err(|_| Error::unavailable("Redis holds an execution that Weir cannot read"))
+    serde_json::from_str(json).map_err(|_| Error::damage("Redis holds an execution that Weir cannot read"))
 }
 
 input! {

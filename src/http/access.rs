@@ -7,7 +7,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     config::{Config, Grant, Tenants},
-    model::{Code, Error, Field, Json, Result, Tenant},
+    error::{Code, Error, Result},
+    input::{Field, Json},
+    model::Tenant,
 };
 
 pub enum Access {

@@ -6,7 +6,7 @@ use axum::{
     Router,
     body::Body,
     extract::Request,
-    http::{HeaderValue, Version, header},
+    http::Version,
     response::{IntoResponse, Response},
     routing::post,
 };
@@ -18,14 +18,25 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{App, access::header_field, held};
+use super::{
+    access::{Access, header_field},
+    held,
+    reply::json_response,
+};
 use crate::{
-    model::{Code, Error, Fields, Ids, Result},
+    error::{Code, Error, Result},
+    input::Fields,
+    model::Ids,
     routes::ROUTES,
-    service::{Caller, Prepared, Route},
+    service::{Caller, Prepared, Route, Service},
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct App {
+    pub service: Arc<Service>,
+    pub access: Access,
+}
 
 pub fn router(app: &Arc<App>) -> Router {
     ROUTES.iter().fold(Router::new(), |router, route| {
@@ -89,10 +100,4 @@ async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes> {
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         _ => Err(Error::invalid("body", "did not arrive whole within 10 s. Send it again.")),
     }
-}
-
-pub fn json_response(json: impl Into<Body>) -> Response {
-    let mut response = Response::new(json.into());
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
 }

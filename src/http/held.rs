@@ -14,12 +14,13 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::api::json_response;
-use crate::{model::Result, service::Prepared};
+use super::reply::json_response;
+use crate::{error::Result, service::Prepared};
 
 const BEAT: Bytes = Bytes::from_static(b"\n");
 
-/// Never comes for a call that is merely slow, so that one can still get its 503.
+/// Waits until the call is held and its first heartbeat is due. A call that is only slow is never held,
+/// so it gets no early 200, and can still get a 503.
 pub async fn first_beat(on_hold: &Notify, due: Instant) {
     on_hold.notified().await;
     sleep_until(due).await;

@@ -6,17 +6,8 @@ mod console;
 mod held;
 mod openapi;
 mod pages;
-mod problem;
+mod reply;
 mod server;
-
-use std::sync::Arc;
 
 pub use access::Access;
 pub use server::serve;
-
-use crate::service::Service;
-
-struct App {
-    service: Arc<Service>,
-    access: Access,
-}

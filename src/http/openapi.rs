@@ -4,7 +4,9 @@ use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    model::{Field, FieldDoc, Id, Problem, Tenant},
+    error::Problem,
+    input::{Field, FieldDoc},
+    model::{Id, Tenant},
     routes::ROUTES,
     service::Route,
 };

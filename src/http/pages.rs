@@ -6,9 +6,9 @@ use axum::{Router, extract::State, http::header, response::IntoResponse, routing
 use bytes::Bytes;
 use utoipa_swagger_ui::SwaggerUi;
 
-use super::{api::json_response, console, openapi};
+use super::{console, openapi, reply::json_response};
 use crate::{
-    model::{Error, Result},
+    error::{Error, Result},
     service::Service,
 };
 
@@ -27,7 +27,7 @@ pub fn router(service: Arc<Service>) -> Router {
 
 async fn ready(State(service): State<Arc<Service>>) -> Result<&'static str> {
     if service.draining.is_cancelled() {
-        return Err(Error::unavailable("This replica is shutting down"));
+        return Err(Error::overload("This replica is shutting down"));
     }
     service.store.ping().await.map(|()| "ok\n")
 }

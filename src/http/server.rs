@@ -15,9 +15,9 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Access, App, api, pages};
+use super::{Access, api, api::App, pages};
 use crate::{
-    model::{Code, Error},
+    error::{Code, Error},
     service::Service,
 };
 
@@ -37,7 +37,7 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, access: Access)
     let accept = async {
         loop {
             match listener.accept().await {
-                // A token of its own keeps connections from contending for one lock.
+                // Each connection waits on a child token, since waiting on one token would share one lock.
                 Ok((stream, _)) => {
                     _ = connections.spawn(converse(stream, router.clone(), closing.child_token()))
                 }

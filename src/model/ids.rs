@@ -3,9 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    Field, Json, input,
-    text::{at_most, name},
+use crate::{
+    error::Result,
+    input::{Field, Fields, Json, input, name},
+    text::at_most,
 };
 
 name!(Tenant, most = 64, punctuation = "_-");
@@ -15,6 +16,13 @@ name!(ActionName, most = 64, punctuation = "_.-");
 impl Default for Tenant {
     fn default() -> Self {
         Self("default".into())
+    }
+}
+
+impl DefinitionId {
+    /// The workflow that [`Ids::take_from`] found.
+    pub fn of_caller(fields: &Fields) -> Option<Self> {
+        fields.definition.clone().map(Self)
     }
 }
 
@@ -60,12 +68,18 @@ input! {
 }
 
 impl Ids {
-    pub fn or(self, defaults: Self) -> Self {
-        Self {
-            definition_id: self.definition_id.or(defaults.definition_id),
-            execution_id: self.execution_id.or(defaults.execution_id),
-            request_id: self.request_id.or(defaults.request_id),
-        }
+    /// Reads the ids, and tells `fields` which workflow is calling.
+    pub fn take_from(fields: &mut Fields, defaults: Self) -> Result<Self> {
+        // Some operations require `execution_id`, and so declare it again.
+        fields.keep("execution_id");
+        let given: Self = fields.group()?;
+        let definition_id = given.definition_id.or(defaults.definition_id);
+        fields.definition = definition_id.as_ref().map(|id| id.0.clone());
+        Ok(Self {
+            definition_id,
+            execution_id: given.execution_id.or(defaults.execution_id),
+            request_id: given.request_id.or(defaults.request_id),
+        })
     }
 
     /// What a repeat has in common with its first attempt. Without a `request_id` nothing is a repeat.

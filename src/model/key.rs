@@ -5,13 +5,14 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
-use sha1::{Digest, Sha1};
 
-use super::{
-    Declared, DefinitionId, Error, Field, FieldDoc, Fields, Json, Member, Object, Result,
-    expression::{self, Data, has_expression},
-    input,
-    text::name,
+use super::DefinitionId;
+use crate::{
+    error::{Error, Result},
+    expression,
+    expression::{Data, has_expression},
+    input::{Declared, Field, FieldDoc, Fields, Json, Member, Object, input, name},
+    text::sha1_hex,
 };
 
 name!(Key, most = 150, punctuation = "_-");
@@ -81,7 +82,7 @@ impl Member for Scope {
     fn take(fields: &mut Fields, _: &Declared) -> Result<Self> {
         match fields.group::<ScopeField>()?.scope {
             ScopeName::Cid => Ok(Self::Cid),
-            ScopeName::Definition => fields.definition.clone().map(Self::Definition).ok_or_else(|| {
+            ScopeName::Definition => DefinitionId::of_caller(fields).map(Self::Definition).ok_or_else(|| {
                 let fix =
                     "Send the workflow's id, or `\"scope\": \"cid\"` to share the key across the tenant.";
                 Error::invalid("definition_id", format!("is missing, and `scope` is `definition`. {fix}"))
@@ -92,10 +93,6 @@ impl Member for Scope {
     fn describe(_: &Declared) -> Vec<FieldDoc> {
         FieldDoc::of::<ScopeField>()
     }
-}
-
-pub fn sha1_hex(text: &str) -> String {
-    hex::encode(Sha1::digest(text))
 }
 
 /// The key that `key_from` hashes to.
@@ -131,12 +128,12 @@ impl Field for Hashed {
 }
 
 /// A key as the caller wrote it.
-pub enum Written {
+pub enum KeyText {
     Literal(Key),
     Template(String),
 }
 
-impl Field for Written {
+impl Field for KeyText {
     fn expected() -> String {
         format!("{}, or text with `${{...}}` expressions that gives such a key", Key::expected())
     }
@@ -169,7 +166,7 @@ fn evaluate(template: &str, data: Option<&RawValue>) -> Result<Key> {
 input! {
     pub struct KeyFields {
         /// The key. Give either this or `key_from`.
-        key: Option<Written>,
+        key: Option<KeyText>,
         /// What to hash into the key, with SHA-1.
         key_from: Option<Hashed>,
         /// What the expressions in `key` read.
@@ -188,15 +185,15 @@ impl Member for Target {
     fn take(fields: &mut Fields, _: &Declared) -> Result<Self> {
         let KeyFields { key, key_from, data } = fields.group()?;
         let key = match (key, key_from) {
-            (Some(Written::Literal(key)), None) | (None, Some(Hashed(key))) => key,
-            (Some(Written::Template(template)), None) => {
+            (Some(KeyText::Literal(key)), None) | (None, Some(Hashed(key))) => key,
+            (Some(KeyText::Template(template)), None) => {
                 evaluate(&template, data.as_ref().map(|data| &*data.0))?
             }
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("key", "and `key_from` are both given. Send only one."));
             }
             (None, None) => {
-                return Err(Error::invalid("key", format!("is missing. Send {}.", Written::expected())));
+                return Err(Error::invalid("key", format!("is missing. Send {}.", KeyText::expected())));
             }
         };
         Ok(Self { key, scope: fields.group()? })

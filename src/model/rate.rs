@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Field, Json, time::unit_seconds};
+use super::time::unit_seconds;
+use crate::input::{Field, Json};
 
 /// At most `limit` in any span of `every` microseconds.
 #[derive(Clone, Debug, Serialize)]

@@ -8,13 +8,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::limit::{Limit, Rate, Tolerance};
 use crate::{
     config::Role,
-    model::{DAY, Moment, Result, Seconds, Span, SpanOrZero, Target, input},
+    error::Result,
+    input::input,
+    model::{DAY, Family, Moment, Seconds, Span, SpanOrZero, Target},
     service::{Call, Operation},
-    store::{Script, keys, keys::Family, ride_out, script},
+    store::{Script, keys, ride_out, script},
 };
 
-static ACQUIRE: Script = script!("ratelimit/acquire", Write).sharing(super::shared_keys);
-static RELEASE: Script = script!("ratelimit/release", Chore).sharing(super::shared_keys);
+static ACQUIRE: Script = script!("ratelimit/acquire", Write).sharing(keys::for_ratelimit);
+static CHECK_SLOT: Script = script!("ratelimit/check_slot", Chore).sharing(keys::for_ratelimit);
 
 input! {
     pub struct Acquire {
@@ -72,7 +74,7 @@ struct Arguments<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     cost: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    record: Option<&'a str>,
+    replay_id: Option<&'a str>,
 }
 
 #[derive(Deserialize)]
@@ -94,7 +96,6 @@ impl Operation for Acquire {
     const ABOUT: &str = "Take a slot, waiting for it if need be";
     const ROLE: Role = Role::Runner;
     const HOLDS: bool = true;
-    const BATCHES: bool = true;
     type Reply = Acquired;
 
     async fn run(self, call: &Call) -> Result<Acquired> {
@@ -105,11 +106,12 @@ impl Operation for Acquire {
 
         let keys = match tolerance {
             Tolerance::Strict => {
-                [Family::Ratelimit.keys(&call.tenant, &target), vec![keys::marks(&call.tenant)]].concat()
+                [Family::Ratelimit.keys(&call.tenant, &target), vec![keys::window_counts(&call.tenant)]]
+                    .concat()
             }
             _ => vec![Family::Ratelimit.key(&call.tenant, &target)],
         };
-        let record = call.record(&keys[0]);
+        let replay_id = call.replay_id(&keys[0]);
         let arguments = Arguments {
             limit,
             every,
@@ -117,7 +119,7 @@ impl Operation for Acquire {
             max_wait: if no_room.is_some() { 0 } else { max_wait.as_micros() as u64 },
             quota: call.service.config.quota(Family::Ratelimit),
             cost,
-            record: record.as_deref(),
+            replay_id: replay_id.as_deref(),
         };
         let mut offer: Offer = call.script(&ACQUIRE, keys, arguments).await?;
         if let Some(error) = no_room.filter(|_| offer.shed && offer.wait() <= max_wait) {
@@ -125,7 +127,7 @@ impl Operation for Acquire {
         }
         let replayed = offer.replayed;
         if block && offer.is_pending() {
-            offer = call.hold(|| offer.wait_for_slot(call, &target, record)).await?;
+            offer = call.hold(|| offer.wait_for_slot(call, &target, replay_id)).await?;
         }
         let left_at = if offer.shed { offer.now } else { offer.slot };
         let admission = Admission {
@@ -155,9 +157,14 @@ impl Offer {
     }
 
     /// This machine's timer only says when to ask. Redis says whether the slot has come.
-    async fn wait_for_slot(mut self, call: &Call, target: &Target, record: Option<String>) -> Result<Self> {
+    async fn wait_for_slot(
+        mut self,
+        call: &Call,
+        target: &Target,
+        replay_id: Option<String>,
+    ) -> Result<Self> {
         let deadline = Instant::now() + (self.deadline.unwrap_or(self.slot) - self.now).duration();
-        let mut cancelled = record.as_deref().map(|record| call.service.store.listen(record));
+        let mut cancelled = replay_id.as_deref().map(|replay_id| call.service.store.listen(replay_id));
         while self.is_pending() {
             match &mut cancelled {
                 Some(cancelled) => _ = timeout(self.wait(), cancelled.next()).await,
@@ -165,7 +172,7 @@ impl Offer {
             }
             let mut attempts = 0;
             let ask = || {
-                let held = json!({
+                let promised = json!({
                     "slot": self.slot.0,
                     "shift": self.shift,
                     "deadline": self.deadline.map(|at| at.0),
@@ -173,8 +180,9 @@ impl Offer {
                     "remaining": self.remaining,
                 });
                 attempts += 1;
-                let arguments = json!({"held": held, "interrupted": attempts > 1, "record": record});
-                Box::pin(call.script(&RELEASE, Family::Ratelimit.keys(&call.tenant, target), arguments))
+                let arguments =
+                    json!({"promised": promised, "interrupted": attempts > 1, "replay_id": replay_id});
+                Box::pin(call.script(&CHECK_SLOT, Family::Ratelimit.keys(&call.tenant, target), arguments))
             };
             self = ride_out(deadline, ask).await?;
         }

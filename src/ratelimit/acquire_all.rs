@@ -11,12 +11,14 @@ use super::{
 };
 use crate::{
     config::Role,
-    model::{DAY, Error, Id, Key, Many, Moment, Result, Seconds, SpanOrZero, Target, input},
+    error::{Error, Result},
+    input::{Many, input},
+    model::{DAY, Family, Id, Key, Moment, Seconds, SpanOrZero, Target},
     service::{Call, Operation},
-    store::{Script, keys, keys::Family, ride_out, script},
+    store::{Script, keys, ride_out, script},
 };
 
-static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(super::shared_keys).at_most(12);
+static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(keys::for_ratelimit).at_most(12);
 
 /// Held calls all want the same slot. The more often one loses, the further it keeps from the crowd,
 /// or the attempts would grow with the square of their number.
@@ -105,25 +107,25 @@ impl Operation for AcquireAll {
         let deadline = began + if self.block { self.max_wait.0 } else { Duration::ZERO };
         let of_limits =
             self.limits.0.iter().flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target));
-        let keys: Vec<_> = [keys::marks(&call.tenant)].into_iter().chain(of_limits).collect();
-        let ask = |record: Option<&str>, again: bool| {
+        let keys: Vec<_> = [keys::window_counts(&call.tenant)].into_iter().chain(of_limits).collect();
+        let ask = |replay_id: Option<&str>, again: bool| {
             let quota = call.service.config.quota(Family::Ratelimit);
             call.script::<Outcome>(
                 &ACQUIRE_ALL,
                 keys.clone(),
-                json!({"limits": rates, "quota": quota, "again": again, "record": record}),
+                json!({"limits": rates, "quota": quota, "again": again, "replay_id": replay_id}),
             )
         };
         let worth_waiting =
             |outcome: &Outcome| !outcome.wait().is_zero() && Instant::now() + outcome.wait() <= deadline;
 
-        let record = call.record(&keys.join(" "));
-        let mut outcome = ask(record.as_deref(), false).await?;
+        let replay_id = call.replay_id(&keys.join(" "));
+        let mut outcome = ask(replay_id.as_deref(), false).await?;
         let (replayed, mut waited) = (outcome.replayed, Seconds::default());
         let mut held_by = vec![Duration::ZERO; rates.len()];
         if worth_waiting(&outcome) {
             // Weir's own retries need a record too, or one whose reply was lost would be charged twice.
-            let record = record.unwrap_or_else(|| Id::random().0);
+            let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
             let keep_asking =
                 async {
                     let mut spread = Duration::ZERO;
@@ -134,7 +136,7 @@ impl Operation for AcquireAll {
                         ))
                         .await;
                         spread = MOST_SPREAD.min(spread + SPREAD_STEP);
-                        outcome = ride_out(deadline, || ask(Some(&record), true)).await?;
+                        outcome = ride_out(deadline, || ask(Some(&replay_id), true)).await?;
                     }
                     Ok(())
                 };

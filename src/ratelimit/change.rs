@@ -7,14 +7,16 @@ use serde_json::json;
 use super::Acquire;
 use crate::{
     config::Role,
-    model::{DAY, Error, Moment, Result, Span, Target, input},
+    error::{Error, Result},
+    input::input,
+    model::{DAY, Family, Moment, Span, Target},
     service::{Call, Deleted, Done, Operation},
-    store::{Script, keys::Family, script},
+    store::{Script, keys, script},
 };
 
-static DELETE: Script = script!("ratelimit/delete", Write).sharing(super::shared_keys);
-static PAUSE: Script = script!("ratelimit/pause", Write).sharing(super::shared_keys);
-static CANCEL: Script = script!("ratelimit/cancel", Write).sharing(super::shared_keys);
+static DELETE: Script = script!("ratelimit/delete", Write).sharing(keys::for_ratelimit);
+static PAUSE: Script = script!("ratelimit/pause", Write).sharing(keys::for_ratelimit);
+static CANCEL: Script = script!("ratelimit/cancel", Write).sharing(keys::for_ratelimit);
 
 input! {
     pub struct Delete {
@@ -26,12 +28,11 @@ impl Operation for Delete {
     const NAME: &str = "ratelimit/delete";
     const ABOUT: &str = "Delete a limiter, so that the next call starts afresh";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Deleted;
 
     async fn run(self, call: &Call) -> Result<Deleted> {
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
-        let arguments = json!({"record": call.record(&keys[0])});
+        let arguments = json!({"replay_id": call.replay_id(&keys[0])});
         let Done { done, replayed } = call.script(&DELETE, keys, arguments).await?;
         Ok(Deleted { deleted: done, target: self.target, replayed })
     }
@@ -67,12 +68,11 @@ impl Operation for Pause {
     const NAME: &str = "ratelimit/pause";
     const ABOUT: &str = "Let nobody pass for a while, held callers included";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Paused;
 
     async fn run(self, call: &Call) -> Result<Paused> {
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
-        let arguments = json!({"duration": self.duration, "record": call.record(&keys[0])});
+        let arguments = json!({"duration": self.duration, "replay_id": call.replay_id(&keys[0])});
         Ok(Paused { outcome: call.script(&PAUSE, keys, arguments).await?, target: self.target })
     }
 }
@@ -96,14 +96,13 @@ impl Operation for Cancel {
     const NAME: &str = "ratelimit/cancel";
     const ABOUT: &str = "Give back the slot that was reserved with the same ids and `request_id`";
     const ROLE: Role = Role::Runner;
-    const BATCHES: bool = true;
     type Reply = Cancelled;
 
     async fn run(self, call: &Call) -> Result<Cancelled> {
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
         let missing = || Error::invalid("request_id", "is missing. Send that of the acquire to cancel.");
-        let record = call.record_of(Acquire::NAME, &keys[0]).ok_or_else(missing)?;
-        let Done { done, replayed } = call.script(&CANCEL, keys, json!({"record": record})).await?;
+        let replay_id = call.replay_id_of(Acquire::NAME, &keys[0]).ok_or_else(missing)?;
+        let Done { done, replayed } = call.script(&CANCEL, keys, json!({"replay_id": replay_id})).await?;
         Ok(Cancelled { cancelled: done, target: self.target, replayed })
     }
 }

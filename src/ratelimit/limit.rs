@@ -2,9 +2,13 @@
 
 use serde::Serialize;
 
-use crate::model::{Count, DAY, Error, Result, Span, Target, choice, input};
+use crate::{
+    error::{Error, Result},
+    input::{Count, choice, input},
+    model::{DAY, Span, Target},
+};
 
-/// A strict limiter keeps a mark for every call in its window.
+/// A strict limiter stores every call that is in its window.
 const MOST_STRICT: u64 = 100_000;
 
 choice! {

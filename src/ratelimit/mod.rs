@@ -10,9 +10,3 @@ pub use acquire::Acquire;
 pub use acquire_all::AcquireAll;
 pub use change::{Cancel, Delete, Pause};
 pub use view::{List, View};
-
-use crate::{model::Tenant, store::keys::Family};
-
-fn shared_keys(tenant: &Tenant) -> Vec<String> {
-    Family::Ratelimit.shared(tenant)
-}

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::limit::Tolerance;
 use crate::{
     config::Role,
-    model::{Moment, Result, Seconds, Target, input},
-    quota::{Found, Keyed, Listing, PageEnd},
+    error::Result,
+    index::{Found, Keyed, Listing, PageEnd},
+    input::input,
+    model::{Family, Moment, Seconds, Target},
     service::{Call, Operation},
-    store::{Script, keys::Family, script},
+    store::{Script, script},
 };
 
 static VIEW: Script = script!("ratelimit/view", Read);
@@ -42,7 +44,6 @@ impl Operation for View {
     const NAME: &str = "ratelimit/view";
     const ABOUT: &str = "Read a limiter, and spend nothing";
     const ROLE: Role = Role::Viewer;
-    const BATCHES: bool = true;
     type Reply = Found<Limiter>;
 
     async fn run(self, call: &Call) -> Result<Self::Reply> {

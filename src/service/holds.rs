@@ -7,7 +7,8 @@ use prometheus_client::metrics::gauge::Gauge;
 
 use crate::{
     config::Config,
-    model::{Error, Result, Tenant},
+    error::{Error, Result},
+    model::Tenant,
 };
 
 pub struct Holds {
@@ -52,7 +53,7 @@ impl Holds {
         } else {
             return Ok(());
         };
-        Err(Error::unavailable(format!("This replica holds {most} waiting requests, its `{setting}`")))
+        Err(Error::overload(format!("This replica holds {most} waiting requests, its `{setting}`")))
     }
 }
 

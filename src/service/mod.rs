@@ -1,5 +1,6 @@
 //! What every operation has in common, with no HTTP in it.
 
+mod groups;
 mod holds;
 mod metrics;
 mod operation;
@@ -9,7 +10,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use metrics::Metrics;
 pub use operation::{Call, Caller, Deleted, Done, Operation, Prepared, Route};
 
-use crate::{config::Config, dedup::Watchers, dispatch::Actions, execution::Agenda, store::Store};
+use crate::{actions::Actions, agenda::Agenda, config::Config, store::Store};
 
 /// One replica. All that it knows about tenants is in Redis.
 pub struct Service {
@@ -17,7 +18,7 @@ pub struct Service {
     pub store: Store,
     pub metrics: Metrics,
     pub actions: Actions,
-    pub watchers: Watchers,
+    pub groups: groups::Groups,
     pub agenda: Agenda,
     /// Cancelled on SIGTERM.
     pub draining: CancellationToken,
@@ -30,12 +31,12 @@ impl Service {
     pub fn new(config: Config, store: Store, metrics: Metrics, actions: Actions) -> Self {
         Self {
             holds: holds::Holds::new(&config, metrics.held.clone()),
+            agenda: Agenda::new(store.clone()),
             config,
             store,
             metrics,
             actions,
-            watchers: Watchers::default(),
-            agenda: Agenda::default(),
+            groups: groups::Groups::default(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }

@@ -10,8 +10,11 @@ use tokio::sync::Notify;
 use super::Service;
 use crate::{
     config::{Grant, Role},
-    model::{Code, Error, FieldDoc, Fields, Ids, Member, Result, Target, Tenant, input, sha1_hex},
+    error::{Code, Error, Result},
+    input::{FieldDoc, Fields, Member, input},
+    model::{Ids, Target, Tenant},
     store::Script,
+    text::sha1_hex,
 };
 
 pub trait Operation: Member + Send + 'static {
@@ -23,8 +26,6 @@ pub trait Operation: Member + Send + 'static {
     const IN_TENANT: bool = true;
     /// Whether it may wait, and so takes `heartbeat`.
     const HOLDS: bool = false;
-    /// Whether `/v1/batch` serves it.
-    const BATCHES: bool = false;
     /// The longest body.
     const MOST_BYTES: usize = 1 << 20;
 
@@ -88,12 +89,13 @@ impl Call {
         self.service.store.call(script, &self.tenant, keys, arguments).await
     }
 
-    /// Names the record that makes a repeat of this call on `target` harmless.
-    pub fn record(&self, target: &str) -> Option<String> {
-        self.record_of(self.operation, target)
+    /// The id of the retry record that makes a repeat of this call on `target` harmless.
+    /// None if the call has no `request_id`.
+    pub fn replay_id(&self, target: &str) -> Option<String> {
+        self.replay_id_of(self.operation, target)
     }
 
-    pub fn record_of(&self, operation: &str, target: &str) -> Option<String> {
+    pub fn replay_id_of(&self, operation: &str, target: &str) -> Option<String> {
         self.ids.request().map(|request| sha1_hex(&format!("{operation} {target} {request}")))
     }
 
@@ -120,7 +122,7 @@ impl Call {
 }
 
 fn draining() -> Error {
-    Error::unavailable("This replica is shutting down")
+    Error::overload("This replica is shutting down")
 }
 
 input! {
@@ -139,7 +141,6 @@ pub struct Route {
     pub about: &'static str,
     pub role: Role,
     pub holds: bool,
-    pub batches: bool,
     pub most_bytes: usize,
     pub prepare: fn(Caller, Fields) -> Result<Prepared>,
     pub fields: fn() -> Vec<FieldDoc>,
@@ -153,7 +154,6 @@ impl Route {
             about: O::ABOUT,
             role: O::ROLE,
             holds: O::HOLDS,
-            batches: O::BATCHES,
             most_bytes: O::MOST_BYTES,
             prepare: prepare::<O>,
             fields: fields::<O>,
@@ -186,7 +186,7 @@ fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared>
             format!("{} needs a token with the role `{needed}`, and this one has `{held}`.", O::NAME);
         return Err(Error::new(Code::Forbidden, detail));
     }
-    let ids = fields.ids(ids)?;
+    let ids = Ids::take_from(&mut fields, ids)?;
     let heartbeat = O::HOLDS && fields.group::<Heartbeat>()?.heartbeat;
     let input: O = fields.finish(self::fields::<O>)?;
 
@@ -205,7 +205,7 @@ fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared>
             call.service.metrics.decision(O::NAME, decision);
         }
         let mut json = Vec::with_capacity(320);
-        serde_json::to_writer(&mut json, &reply).map_err(Error::unavailable)?;
+        serde_json::to_writer(&mut json, &reply).map_err(Error::outage)?;
         Ok(json)
     }))
 }

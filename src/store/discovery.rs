@@ -6,11 +6,14 @@ use anyhow::Context;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline, RedisConnectionInfo,
-    RedisResult, Value, aio::MultiplexedConnection, from_redis_value,
+    Client, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline, RedisConnectionInfo, RedisResult, Value,
+    aio::MultiplexedConnection, from_redis_value,
 };
 
-use super::url::{Address, Deployment, RedisUrl};
+use super::{
+    settings::timeouts,
+    url::{Address, Deployment, RedisUrl},
+};
 
 const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
 /// Short, since a node that does not answer holds up the search.
@@ -104,12 +107,11 @@ impl Discovery {
         questions: &Pipeline,
     ) -> RedisResult<T> {
         let kept = self.connections.lock().remove(address);
-        let timeouts = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT));
         let mut connection = match kept {
             Some(connection) => connection,
-            None => Client::open(info)?.get_multiplexed_async_connection_with_config(&timeouts).await?,
+            None => {
+                Client::open(info)?.get_multiplexed_async_connection_with_config(&timeouts(TIMEOUT)).await?
+            }
         };
         let answer = questions.query_async(&mut connection).await?;
         self.connections.lock().insert(address.clone(), connection);

@@ -2,30 +2,30 @@
 
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use deadpool_redis::PoolError;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_ok};
 use redis::{ErrorKind, InfoDict, RedisError};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Script, Store, keys, run::Request, script, url::Deployment};
-use crate::model::{Error, Tenant};
+use super::{Script, Store, fitness, fitness::FORMAT_VERSION, keys, run::Request, script, url::Deployment};
+use crate::{error::Error, model::Tenant};
 
-pub const FORMAT_VERSION: u32 = 1;
-
+static PING: Script = script!("store/ping", Read);
 static FORMAT: Script = script!("store/format", Chore);
 
 /// Why Redis could not be checked yet. It may be starting too.
 pub struct NotYet(pub String);
 
 impl Store {
-    /// Checks Redis, and opens the store to calls if it is fit. An error is one that waiting will not mend.
-    pub async fn admit(&self, allow_eviction: bool) -> anyhow::Result<Option<NotYet>> {
+    /// Checks Redis, and opens the store to calls if it is fit. An error means that
+    /// it is unfit, which waiting will not change.
+    pub async fn open_if_fit(&self, allow_eviction: bool) -> anyhow::Result<Option<NotYet>> {
         let obstacle = self.examine(allow_eviction).await?;
         if let Some(NotYet(cause)) = &obstacle {
-            *self.0.objection.write() =
-                Some(Error::unavailable(format!("Redis has not answered yet ({cause})")));
+            *self.0.closed_because.write() =
+                Some(Error::outage(format!("Redis has not answered yet ({cause})")));
         }
         Ok(obstacle)
     }
@@ -60,13 +60,22 @@ impl Store {
         let check_format = async {
             loop {
                 sleep(Duration::from_secs(10)).await;
-                if let Err(objection) = self.check_format().await {
-                    tracing::error!(%objection, "refusing all calls");
-                    *self.0.objection.write() = Some(Error::unavailable(objection));
+                if let Err(unfit) = self.check_format().await {
+                    tracing::error!(%unfit, "refusing all calls");
+                    *self.0.closed_because.write() = Some(Error::outage(unfit));
                 }
             }
         };
         tokio::join!(self.0.topology.keep_fresh(), check_format);
+    }
+
+    /// One shard that answers is enough: a replica that left the balancer would fail the other shards' tenants too.
+    pub async fn ping(&self) -> crate::error::Result<()> {
+        self.ensure_open()?;
+        let nodes = self.0.topology.nodes();
+        select_ok(nodes.iter().map(|node| Box::pin(self.call::<bool>(&PING, &node.home, vec![], ()))))
+            .await
+            .map(drop)
     }
 
     async fn check_format(&self) -> anyhow::Result<Option<NotYet>> {
@@ -76,12 +85,8 @@ impl Store {
             Ok(stored) => stored,
             Err(error) => return Ok(Some(NotYet(error.detail))),
         };
-        ensure!(
-            stored.parse().is_ok_and(|version: u32| version <= FORMAT_VERSION),
-            "{} is {stored:?}, and this release knows format {FORMAT_VERSION}; run a newer Weir",
-            keys::FORMAT
-        );
-        *self.0.objection.write() = None;
+        fitness::format(&stored).map_err(anyhow::Error::msg)?;
+        *self.0.closed_because.write() = None;
         Ok(None)
     }
 }
@@ -94,23 +99,11 @@ fn refuse_bad_login(error: &RedisError) -> anyhow::Result<()> {
 }
 
 fn vet(info: &InfoDict, deployment: &Deployment, allow_eviction: bool) -> anyhow::Result<()> {
-    if let Some(version) = info.get::<String>("redis_version") {
-        let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
-        ensure!(major >= Some(7), "Redis is version {version}; use Redis 7.0 or later, or Valkey");
+    fitness::version(info).and_then(|()| fitness::mode(info, deployment)).map_err(anyhow::Error::msg)?;
+    match fitness::eviction(info) {
+        Err(risk) if !allow_eviction => {
+            bail!("Redis's {risk}, or accept that with `allow_eviction = true` in the config file")
+        }
+        _ => Ok(()),
     }
-    let mode = info.get::<String>("redis_mode").or_else(|| info.get("server_mode"));
-    if let Some(mode @ ("cluster" | "sentinel")) = mode.as_deref() {
-        ensure!(
-            *deployment != Deployment::Standalone,
-            "Redis runs in {mode} mode; begin its URL with redis+{mode}://"
-        );
-    }
-    if let Some(policy) = info.get::<String>("maxmemory_policy") {
-        ensure!(
-            policy == "noeviction" || allow_eviction,
-            "Redis has maxmemory-policy {policy}, so it can evict a claim and let a second original through; \
-             set it to noeviction, or accept that with `allow_eviction = true` in the config file"
-        );
-    }
-    Ok(())
 }

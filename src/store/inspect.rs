@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisResult, aio::MultiplexedConnection};
+use redis::{Client, Cmd, FromRedisValue, RedisResult, aio::MultiplexedConnection};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;
 
@@ -13,6 +13,7 @@ use super::{
     Script,
     discovery::Discovery,
     run::{Failure, Job, Request, gather},
+    settings::timeouts,
     url::{Address, RedisUrl},
 };
 use crate::model::Tenant;
@@ -32,11 +33,8 @@ impl Primary {
     }
 
     pub async fn connect(url: &RedisUrl, address: &Address) -> RedisResult<Self> {
-        let timeouts = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT));
         let client = Client::open(url.at(address))?;
-        let primary = Self(client.get_multiplexed_async_connection_with_config(&timeouts).await?);
+        let primary = Self(client.get_multiplexed_async_connection_with_config(&timeouts(TIMEOUT)).await?);
         // Connecting alone does not show that a password is missing.
         match primary.query::<()>(&redis::cmd("PING")).await {
             Err(error) if error.code() != Some("NOPERM") => Err(error),

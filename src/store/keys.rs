@@ -5,18 +5,11 @@
 
 use std::fmt::Write;
 
-use crate::model::{Target, Tenant, choice};
+use crate::model::{DefinitionId, Family, Key, Scope, Target, Tenant};
 
 pub const FORMAT: &str = "weir:format";
-
-choice! {
-    /// A kind of thing that a tenant holds, under a quota of its own.
-    pub enum Family {
-        Dedup = "dedup",
-        Ratelimit = "ratelimit",
-        Concurrency = "concurrency",
-    }
-}
+/// Matches every key that belongs to a tenant.
+pub const TENANTS_PATTERN: &str = "weir:{*";
 
 fn of_tenant(tenant: &Tenant, parts: &[&str]) -> String {
     let mut key = String::with_capacity(96);
@@ -27,11 +20,6 @@ fn of_tenant(tenant: &Tenant, parts: &[&str]) -> String {
 
 pub fn quota(tenant: &Tenant) -> String {
     of_tenant(tenant, &["quota"])
-}
-
-/// The results of writes with a `request_id`, and their index by expiry.
-pub fn replay(tenant: &Tenant) -> [String; 2] {
-    [of_tenant(tenant, &["requests"]), of_tenant(tenant, &["requests", "by-expiry"])]
 }
 
 pub fn execution(tenant: &Tenant, execution_id: &str) -> String {
@@ -50,7 +38,7 @@ pub fn rate_window(tenant: &Tenant, hash: &str, seconds: u64) -> String {
 }
 
 /// The count of what all of a tenant's sliding windows hold.
-pub fn marks(tenant: &Tenant) -> String {
+pub fn window_counts(tenant: &Tenant) -> String {
     of_tenant(tenant, &["window-marks"])
 }
 
@@ -63,18 +51,48 @@ pub fn audit(tenant: &Tenant) -> [String; 2] {
     [of_tenant(tenant, &["audit:runs"]), of_tenant(tenant, &["audit:refusals"])]
 }
 
-/// In the order in which `lua/lib/ledger.lua` names them.
-pub fn ledger(tenant: &Tenant) -> Vec<String> {
+/// The keys that all calls in one run of a script share, each under the name by which the script reads
+/// it: `ready` here is `tenant.ready` there.
+pub type Shared = Vec<(&'static str, String)>;
+
+pub fn for_replays(tenant: &Tenant) -> Shared {
+    vec![
+        ("replays", of_tenant(tenant, &["requests"])),
+        ("replays_by_expiry", of_tenant(tenant, &["requests:by-expiry"])),
+    ]
+}
+
+pub fn for_dedup(tenant: &Tenant) -> Shared {
+    Family::Dedup.shared(tenant)
+}
+
+pub fn for_ratelimit(tenant: &Tenant) -> Shared {
+    Family::Ratelimit.shared(tenant)
+}
+
+pub fn for_concurrency(tenant: &Tenant) -> Shared {
+    Family::Concurrency.shared(tenant)
+}
+
+pub fn for_executions(tenant: &Tenant) -> Shared {
     let key = |name| of_tenant(tenant, &[name]);
-    let mut keys = ["executions", "executions:by-status", "executions:idle", "activities"].map(key).to_vec();
-    keys.push(ready(tenant));
-    keys.extend(
-        ["activities:deadlines", "activities:queued", "activities:throttled", "idempotency"].map(key),
-    );
-    keys.extend(audit(tenant));
-    keys.extend([key("audit:last"), marks(tenant)]);
-    keys.extend(replay(tenant));
-    keys
+    let [runs, refusals] = audit(tenant);
+    let own = [
+        ("summaries", key("executions")),
+        ("by_status", key("executions:by-status")),
+        ("idle", key("executions:idle")),
+        ("totals", key("activities")),
+        ("ready", ready(tenant)),
+        ("deadlines", key("activities:deadlines")),
+        ("queued", key("activities:queued")),
+        ("throttled", key("activities:throttled")),
+        ("idempotency", key("idempotency")),
+        ("audit_runs", runs),
+        ("audit_refusals", refusals),
+        ("audit_last", key("audit:last")),
+        ("window_counts", window_counts(tenant)),
+    ];
+    own.into_iter().chain(for_replays(tenant)).collect()
 }
 
 /// The tenants that have something pending, and when each was registered. `tag` only picks the slot.
@@ -112,13 +130,51 @@ impl Family {
         of_tenant(tenant, &["index", self.as_str(), "by-name"])
     }
 
-    /// What `lua/lib/index.lua` works on.
-    pub fn index(self, tenant: &Tenant) -> Vec<String> {
-        vec![quota(tenant), of_tenant(tenant, &["index", self.as_str(), "by-expiry"]), self.by_name(tenant)]
+    pub fn by_expiry(self, tenant: &Tenant) -> String {
+        of_tenant(tenant, &["index", self.as_str(), "by-expiry"])
     }
 
-    /// What the calls of a family's writing script share: the index keys, then the replay keys.
-    pub fn shared(self, tenant: &Tenant) -> Vec<String> {
-        self.index(tenant).into_iter().chain(replay(tenant)).collect()
+    /// The three keys that `Index.new` in `lua/core/index.lua` takes.
+    pub fn index(self, tenant: &Tenant) -> Vec<String> {
+        vec![quota(tenant), self.by_expiry(tenant), self.by_name(tenant)]
     }
+
+    fn shared(self, tenant: &Tenant) -> Shared {
+        ["quota", "by_expiry", "by_name"]
+            .into_iter()
+            .zip(self.index(tenant))
+            .chain(for_replays(tenant))
+            .collect()
+    }
+
+    /// The reverse of [`Self::keys`]: the target that a key belongs to, and its suffix, such as `permits`.
+    pub fn parse(self, key: &str) -> Option<(Target, Option<&str>)> {
+        let mut parts = key.split_once("}:")?.1.strip_prefix(self.as_str())?.strip_prefix(':')?.split(':');
+        let scope = match parts.next()? {
+            "cid" => Scope::Cid,
+            "def" => Scope::Definition(DefinitionId::new(parts.next()?).ok()?),
+            _ => return None,
+        };
+        Some((Target { scope, key: Key::new(parts.next()?).ok()? }, parts.next()))
+    }
+}
+
+pub fn tenant_of(key: &str) -> Option<Tenant> {
+    Tenant::new(key.strip_prefix("weir:{")?.split_once("}:")?.0).ok()
+}
+
+/// How an index names a key: `<scope> <key>`. A semaphore's members go on with ` <permit>`.
+/// With the beginning of a key, this gives the beginning of its members.
+pub fn member(scope: &Scope, key: &str) -> String {
+    format!("{scope} {key}")
+}
+
+/// The reverse of [`member`].
+pub fn target_of(member: &str) -> Option<Target> {
+    let mut parts = member.split(' ');
+    let scope = match parts.next()? {
+        "cid" => Scope::Cid,
+        scope => Scope::Definition(DefinitionId::new(scope.strip_prefix("def:")?).ok()?),
+    };
+    Some(Target { scope, key: Key::new(parts.next()?).ok()? })
 }

@@ -24,13 +24,13 @@ use tokio::{
 };
 
 use super::{
-    Script, StoreMetrics, keys,
-    node::NodeSettings,
+    Script, keys,
     run::{Failure, Job, Request, Run, gather},
     script,
+    settings::{NodeSettings, StoreMetrics},
     url::Address,
 };
-use crate::model::{Error, Tenant};
+use crate::{error::Error, model::Tenant};
 
 static ACKNOWLEDGE: Script = script!("store/acknowledge", Write);
 
@@ -57,7 +57,7 @@ impl Lane {
                 metrics: settings.metrics.clone(),
                 min_replicas,
                 demotions: demotions.clone(),
-                held: None,
+                open: None,
                 failing: false,
             };
             tokio::spawn(driver.run(jobs));
@@ -67,9 +67,9 @@ impl Lane {
 
     pub async fn call(&self, request: Request) -> Result<Vec<u8>, Failure> {
         let (reply, result) = oneshot::channel();
-        // A task that is made to yield here could send a batch's calls out of order.
+        // Tokio may make a busy task yield at any await. Here that would queue a batch's calls out of order.
         let _ = unconstrained(self.0.send(Job { request, reply })).await;
-        result.await.map_err(|_| Error::unavailable("Redis gave no answer"))?
+        result.await.map_err(|_| Error::outage("Redis gave no answer"))?
     }
 }
 
@@ -78,14 +78,15 @@ struct Driver {
     pool: Pool,
     metrics: StoreMetrics,
     min_replicas: u64,
-    /// Raised when the server turns out to be a replica. Its name may lead to the new primary by now.
+    /// Raised when the server answers that it is a replica. Both lanes then connect again, since the
+    /// host name may lead to the new primary by now.
     demotions: Arc<AtomicU32>,
-    held: Option<Held>,
+    open: Option<OpenConnection>,
     /// An outage is logged when it begins and ends, not for every call.
     failing: bool,
 }
 
-struct Held {
+struct OpenConnection {
     connection: Connection,
     used: Instant,
     demotions: u32,
@@ -155,19 +156,23 @@ impl Driver {
     /// It stays the same while a trip is under way, so that calls keep their order.
     async fn connection(&mut self, idle: bool) -> Result<MultiplexedConnection, PoolError> {
         let demotions = self.demotions.load(Ordering::Relaxed);
-        if self.held.as_ref().is_some_and(|held| held.demotions != demotions) {
+        if self.open.as_ref().is_some_and(|open| open.demotions != demotions) {
             self.discard_connection();
             self.pool.retain(|_, _| false);
         }
-        let connection = match self.held.take().filter(|held| !idle || held.used.elapsed() < TRUSTED_IDLE) {
-            Some(held) => held.connection,
+        let connection = match self.open.take().filter(|open| !idle || open.used.elapsed() < TRUSTED_IDLE) {
+            Some(open) => open.connection,
             None => self.pool.get().await?,
         };
-        Ok(self.held.insert(Held { connection, used: Instant::now(), demotions }).connection.clone())
+        Ok(self
+            .open
+            .insert(OpenConnection { connection, used: Instant::now(), demotions })
+            .connection
+            .clone())
     }
 
     fn discard_connection(&mut self) {
-        drop(self.held.take().map(|held| Connection::take(held.connection)));
+        drop(self.open.take().map(|open| Connection::take(open.connection)));
     }
 }
 

@@ -1,15 +1,17 @@
 //! Everything that talks to Redis: connections, key names, script calls and notifications.
 
 mod discovery;
+pub mod fitness;
 mod guard;
 mod inspect;
 pub mod keys;
 mod lane;
+mod link;
 mod node;
 mod notifications;
-mod private;
 mod run;
 mod script;
+mod settings;
 mod signals;
 mod topology;
 mod url;
@@ -17,22 +19,23 @@ mod watch;
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::select_ok;
 use parking_lot::RwLock;
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use guard::{FORMAT_VERSION, NotYet};
+pub use guard::NotYet;
 pub use inspect::Primary;
-pub use private::PrivateRedis;
 pub(crate) use script::script;
 pub use script::{Effect, Script};
+pub use settings::StoreMetrics;
 pub use url::{Deployment, RedisUrl, TlsFiles};
 
-use crate::model::{Error, Result, Tenant};
-use node::NodeSettings;
+use crate::{
+    error::{Error, Result},
+    model::Tenant,
+};
 use run::{Failure, Request};
+use settings::NodeSettings;
 use signals::{Listener, Signals};
 use topology::{Topology, tag};
 use watch::Watch;
@@ -43,33 +46,23 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Enough that each shard of most clusters holds one.
 const CLUSTER_AGENDAS: u32 = 16;
 
-static PING: Script = script!("store/ping", Read);
-
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
 struct Inner {
     topology: Topology,
     signals: Signals,
-    /// Why this Redis must not be used, until the guard has passed it.
-    objection: RwLock<Option<Error>>,
-}
-
-/// Counters that the store raises, for `/metrics`.
-#[derive(Clone, Default)]
-pub struct StoreMetrics {
-    pub script_calls: Counter,
-    pub errors: Counter,
-    pub polling_nodes: Gauge,
+    /// The error that every call gets while Redis has not passed the checks in `guard.rs`.
+    closed_because: RwLock<Option<Error>>,
 }
 
 impl Store {
-    /// Connects lazily. Calls are refused until [`Store::admit`] has succeeded.
+    /// Connects lazily. Calls are refused until [`Store::open_if_fit`] has succeeded.
     pub fn new(url: RedisUrl, min_replicas: u64, metrics: StoreMetrics) -> Self {
         let signals = Signals::default();
         let topology = Topology::new(url, NodeSettings { min_replicas, metrics, signals: signals.clone() });
-        let objection = RwLock::new(Some(Error::unavailable("Redis has not answered yet")));
-        Self(Arc::new(Inner { topology, signals, objection }))
+        let closed_because = RwLock::new(Some(Error::outage("Redis has not answered yet")));
+        Self(Arc::new(Inner { topology, signals, closed_because }))
     }
 
     /// Runs one call of a script, together with whatever else the tenant has queued for it.
@@ -80,12 +73,12 @@ impl Store {
         keys: Vec<String>,
         arguments: impl Serialize,
     ) -> Result<T> {
-        self.admitted()?;
+        self.ensure_open()?;
         self.send(tenant.as_str(), Request::new(script, tenant, keys, arguments)).await
     }
 
-    fn admitted(&self) -> Result<()> {
-        self.0.objection.read().clone().map_or(Ok(()), Err)
+    fn ensure_open(&self) -> Result<()> {
+        self.0.closed_because.read().clone().map_or(Ok(()), Err)
     }
 
     /// `hashed` is what decides the slot of the request's keys.
@@ -94,32 +87,22 @@ impl Store {
         let mut cause = "Redis is too slow";
         let follow_redirects = async {
             loop {
-                let node = topology
-                    .node_for(hashed)
-                    .ok_or_else(|| Error::unavailable("No Redis holds this tenant"))?;
+                let node =
+                    topology.node_for(hashed).ok_or_else(|| Error::outage("No Redis holds this tenant"))?;
                 match node.link.call(request).await {
                     Ok(result) => return Ok(result),
                     Err(Failure::Final(error)) => return Err(error),
                     Err(Failure::Elsewhere(redirect)) => {
                         cause = "The tenant's Redis is no primary, or its slot is moving";
                         request = redirect.0;
-                        topology.doubt(redirect.1);
+                        topology.refresh_soon(redirect.1);
                         sleep(RETRY_PAUSE).await;
                     }
                 }
             }
         };
         let outcome = timeout(PATIENCE, follow_redirects).await;
-        outcome.map_err(|_| Error::unavailable(cause))?
-    }
-
-    /// One shard that answers is enough: a replica that left the balancer would fail the other shards' tenants too.
-    pub async fn ping(&self) -> Result<()> {
-        self.admitted()?;
-        let nodes = self.0.topology.nodes();
-        select_ok(nodes.iter().map(|node| Box::pin(self.call::<bool>(&PING, &node.home, vec![], ()))))
-            .await
-            .map(drop)
+        outcome.map_err(|_| Error::outage(cause))?
     }
 
     pub fn listen(&self, topic: &str) -> Listener {
@@ -150,7 +133,7 @@ where
 {
     loop {
         match attempt().await {
-            Err(error) if error.is_unavailable() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            Err(error) if error.is_outage() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
             outcome => return outcome,
         }
     }

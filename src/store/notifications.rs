@@ -24,10 +24,13 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Script, StoreMetrics, keys,
-    node::{Link, NodeSettings, TIMEOUT},
+    Script, fitness,
+    fitness::NOTIFY_SETTING,
+    keys,
+    link::Link,
     run::Request,
     script,
+    settings::{NodeSettings, StoreMetrics, TIMEOUT},
     signals::{self, Signals},
 };
 use crate::model::{Id, Tenant};
@@ -37,8 +40,6 @@ const BEAT: Duration = Duration::from_millis(350);
 const SAFETY_NET_BEATS: u32 = 170;
 /// After this many silent beats the connection is replaced, and the flags are set again.
 const RECONNECT_BEATS: u32 = 30;
-/// Keyspace events of the generic, hash, expired and evicted kinds.
-const FLAGS: &str = "Kghxe";
 
 const HEARD_HASH_EVENT: u8 = 1;
 const HEARD_GENERIC_EVENT: u8 = 2;
@@ -199,14 +200,13 @@ impl Shared {
     }
 
     async fn add_flags(&self) -> anyhow::Result<()> {
-        const SETTING: &str = "notify-keyspace-events";
         let (_, set): (String, String) =
-            self.link.query(redis::cmd("CONFIG").arg("GET").arg(SETTING)).await?;
-        // `A` stands for every kind of event, but not for `K`.
-        let missing = |flag: &char| !(set.contains(*flag) || *flag != 'K' && set.contains('A'));
-        let added: String = FLAGS.chars().filter(missing).collect();
+            self.link.query(redis::cmd("CONFIG").arg("GET").arg(NOTIFY_SETTING)).await?;
+        let added = fitness::missing_notify_flags(&set);
         if !added.is_empty() {
-            self.link.query::<()>(redis::cmd("CONFIG").arg("SET").arg(SETTING).arg(set + &added)).await?;
+            self.link
+                .query::<()>(redis::cmd("CONFIG").arg("SET").arg(NOTIFY_SETTING).arg(set + &added))
+                .await?;
         }
         Ok(())
     }

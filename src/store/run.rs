@@ -5,7 +5,10 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::{Script, url::Address};
-use crate::model::{Error, Result, Tenant};
+use crate::{
+    error::{Code, Error, Result},
+    model::Tenant,
+};
 
 pub struct Request {
     pub script: &'static Script,
@@ -81,7 +84,8 @@ impl Run {
     }
 
     pub fn command(&self, verb: &str, script: &str) -> redis::Cmd {
-        let shared = (self.script().shared_keys)(self.tenant());
+        let (names, shared): (Vec<_>, Vec<_>) =
+            (self.script().shared_keys)(self.tenant()).into_iter().unzip();
         let own: Vec<_> = self.0.iter().flat_map(|job| &job.request.keys).collect();
 
         const ARRAY_16: u8 = 0xdc;
@@ -92,7 +96,7 @@ impl Run {
 
         let keys = shared.len() + own.len();
         let mut command = redis::Cmd::with_capacity(keys + 4, 64 * keys + calls.len() + 64);
-        command.arg(verb).arg(script).arg(keys).arg(shared).arg(own).arg(calls);
+        command.arg(verb).arg(script).arg(keys).arg(shared).arg(own).arg(calls).arg(names.join(" "));
         command
     }
 
@@ -100,7 +104,7 @@ impl Run {
         match reply {
             Value::Array(results) if results.len() == self.0.len() => {
                 for (job, result) in self.0.into_iter().zip(results) {
-                    let _ = job.reply.send(unwrap_result(result).map_err(Failure::Final));
+                    let _ = job.reply.send(unwrap_result(job.request.script, result).map_err(Failure::Final));
                 }
             }
             // While a slot migrates, a script's keys are on two nodes, so ASK too means waiting for the end.
@@ -113,13 +117,16 @@ impl Run {
                 }
             }
             Value::ServerError(error) if error.code() == "OOM" => self.fail("Redis is full"),
-            Value::ServerError(error) => self.fail(&format!("Redis refused the call ({error})")),
+            Value::ServerError(error) => {
+                let cause = self.script().locate(&error.to_string());
+                self.fail(&format!("Redis refused the call ({cause})"));
+            }
             _ => self.fail("Redis gave an answer that Weir does not understand"),
         }
     }
 
     pub fn fail(self, cause: &str) {
-        let error = Error::unavailable(cause);
+        let error = Error::outage(cause);
         for job in self.0 {
             let _ = job.reply.send(Err(error.clone().into()));
         }
@@ -132,10 +139,13 @@ fn moved_to(error: &ServerError) -> Option<Address> {
 }
 
 /// A call's result, or the `{code, detail}` that it was refused with.
-fn unwrap_result(result: Value) -> Result<Vec<u8>> {
+fn unwrap_result(script: &Script, result: Value) -> Result<Vec<u8>> {
     if let Value::BulkString(packed) = result {
         return Ok(packed);
     }
-    let (code, detail): (String, String) = redis::from_redis_value(result).map_err(Error::unavailable)?;
-    Err(Error::new(serde_json::from_value(code.into()).map_err(Error::unavailable)?, detail))
+    let (code, detail): (String, String) = redis::from_redis_value(result).map_err(Error::outage)?;
+    match serde_json::from_value(code.into()).map_err(Error::outage)? {
+        Code::Unavailable => Err(Error::outage(script.locate(&detail))),
+        code => Err(Error::new(code, detail)),
+    }
 }

@@ -1,8 +1,11 @@
-//! A Lua script that is embedded in the binary. `lua/lib/calls.lua` has the calling convention.
+//! A Lua script that is embedded in the binary. `lua/core/calls.lua` has the calling convention.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
-use crate::model::{Tenant, sha1_hex};
+use regex::{Captures, Regex};
+
+use super::keys::Shared;
+use crate::{model::Tenant, text::sha1_hex};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
@@ -17,7 +20,7 @@ pub struct Script {
     pub source: &'static str,
     pub effect: Effect,
     /// The keys that come before the calls' own.
-    pub shared_keys: fn(&Tenant) -> Vec<String>,
+    pub shared_keys: fn(&Tenant) -> Shared,
     /// How many calls one run may take. A script blocks Redis, so this bounds everyone's latency.
     pub most_calls: usize,
     sha1: OnceLock<String>,
@@ -28,7 +31,7 @@ impl Script {
         Self { name, source, effect, shared_keys: |_| Vec::new(), most_calls: 100, sha1: OnceLock::new() }
     }
 
-    pub const fn sharing(mut self, keys: fn(&Tenant) -> Vec<String>) -> Self {
+    pub const fn sharing(mut self, keys: fn(&Tenant) -> Shared) -> Self {
         self.shared_keys = keys;
         self
     }
@@ -46,6 +49,20 @@ impl Script {
     pub fn sha1(&self) -> &str {
         self.sha1.get_or_init(|| sha1_hex(self.source))
     }
+
+    /// Rewrites `user_script:123`, by which Redis means a line of the bundle, as that line's own file and number.
+    pub fn locate(&self, error: &str) -> String {
+        static BUNDLE_LINE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"@?user_script:(\d+)").expect("the pattern is valid"));
+        let origin = |found: &Captures| {
+            let lines: Vec<_> = self.source.lines().take(found[1].parse().ok()?).collect();
+            let mut upwards = lines.iter().rev().enumerate();
+            upwards.find_map(|(line, text)| Some(format!("{}:{line}", text.strip_prefix("--@ ")?)))
+        };
+        BUNDLE_LINE
+            .replace_all(error, |found: &Captures| origin(found).unwrap_or_else(|| found[0].into()))
+            .into()
+    }
 }
 
 /// The script `lua/<name>.lua`, as `build.rs` bundled it.
@@ -59,3 +76,19 @@ macro_rules! script {
     };
 }
 pub(crate) use script;
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_error_names_the_file_and_line_that_it_came_from() {
+        let script = script!("dedup/claim", Write);
+        for (file, code) in
+            [("lua/core/clock.lua", "redis.call(\"TIME\")"), ("lua/dedup/claim.lua", "local function create")]
+        {
+            let line_in = |text: &str| text.lines().position(|line| line.contains(code)).unwrap() + 1;
+            let error = format!("user_script:{}: oops", line_in(script.source));
+            let line = line_in(&std::fs::read_to_string(file).unwrap());
+            assert_eq!(script.locate(&error), format!("{file}:{line}: oops"));
+        }
+    }
+}

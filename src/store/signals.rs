@@ -23,7 +23,7 @@ impl Signals {
         Listener { signals: self.clone(), topic: topic.to_owned(), payloads }
     }
 
-    /// Takes a message as `lua/lib/signal.lua` publishes it.
+    /// Takes a message as `lua/core/signal.lua` publishes it.
     pub fn deliver(&self, message: &str) {
         let (topic, payload) = message.split_once('\n').unwrap_or_default();
         for listener in self.0.lock().get(topic).into_iter().flatten() {

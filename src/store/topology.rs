@@ -13,7 +13,8 @@ use tokio::{
 
 use super::{
     discovery::{Discovery, Layout},
-    node::{Node, NodeSettings},
+    node::Node,
+    settings::NodeSettings,
     url::{Address, Deployment, RedisUrl},
 };
 use crate::model::Tenant;
@@ -27,7 +28,7 @@ pub struct Topology {
     discovery: Discovery,
     pub map: watch::Sender<Map>,
     stale: Notify,
-    /// The node that a redirect named, which has the newest word.
+    /// The node that the last redirect named. It is asked first, since it knows of the move.
     hint: Mutex<Option<Address>>,
 }
 
@@ -71,8 +72,8 @@ impl Topology {
         self.map.borrow().nodes.clone()
     }
 
-    /// Called when a node said that a call belongs elsewhere.
-    pub fn doubt(&self, hint: Option<Address>) {
+    /// For when a node has said that a call belongs elsewhere.
+    pub fn refresh_soon(&self, hint: Option<Address>) {
         *self.hint.lock() = hint;
         self.stale.notify_one();
     }
@@ -96,7 +97,7 @@ impl Topology {
             known.iter().map(|node| &node.address).chain(&self.url.seeds).cloned().collect();
         others.sort();
         others.dedup();
-        // A node that is cut off from the rest keeps telling its old story, so no one node is always asked.
+        // A node that is cut off from the rest keeps giving its old layout, so a random one is asked first.
         let first = rand::random_range(0..others.len());
         others.rotate_left(first);
         let to_ask: Vec<_> = self.hint.lock().take().into_iter().chain(others).collect();

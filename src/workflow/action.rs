@@ -7,7 +7,7 @@ use super::{
     graph::{Graph, Role},
     yaml::{Entry, Yaml},
 };
-use crate::model::{choice, has_expression};
+use crate::{expression::has_expression, input::choice};
 
 choice! {
     pub enum Kind {

@@ -7,7 +7,7 @@ use super::{
     finding::{Check, Finding},
     properties::{Limit, Period, Tolerance, Window},
 };
-use crate::model::{Field, Json};
+use crate::input::{Field, Json};
 
 /// A property that must agree: its name, its default, and its value in a form that compares.
 type Shared = (&'static str, &'static str, fn(&Json) -> Option<u128>);

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::choice;
+use crate::input::choice;
 
 choice! {
     pub enum Severity {

@@ -5,7 +5,11 @@ use super::{
     finding::{Check, Finding},
     yaml::Yaml,
 };
-use crate::model::{Count, DAY, Field, Json, Key, ScopeName, Span, SpanOrZero, Text, choice, has_expression};
+use crate::{
+    expression::has_expression,
+    input::{Count, Field, Json, Text, choice},
+    model::{DAY, Key, ScopeName, Span, SpanOrZero},
+};
 
 pub type Period = SpanOrZero<{ 3650 * DAY }>;
 pub type Limit = Count<1, 1_000_000_000>;

@@ -3,7 +3,8 @@ use tokio::sync::Semaphore;
 use super::{MOST_BYTES, Report, Unreadable, check};
 use crate::{
     config::Role,
-    model::{Error, Result, Text, input},
+    error::{Error, Result},
+    input::{Text, input},
     service::{Call, Operation},
 };
 
@@ -24,12 +25,12 @@ impl Operation for Validate {
     type Reply = Report;
 
     async fn run(self, _: &Call) -> Result<Report> {
-        let turn = CHECKER.acquire().await.map_err(Error::unavailable)?;
+        let turn = CHECKER.acquire().await.map_err(Error::outage)?;
         let checked = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             check(&self.workflow.0)
         });
-        checked.await.map_err(Error::unavailable)?.map_err(|Unreadable { cause, .. }| {
+        checked.await.map_err(Error::outage)?.map_err(|Unreadable { cause, .. }| {
             Error::invalid("workflow", format!("is refused: {cause}. Send a workflow as Fusion exports it."))
         })
     }

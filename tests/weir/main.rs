@@ -16,6 +16,7 @@ mod faults;
 mod held;
 mod input;
 mod keys;
+mod layout;
 mod leases;
 mod limits;
 mod lua;

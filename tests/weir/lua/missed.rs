@@ -13,16 +13,16 @@ fn queue<const N: usize>(rate: Rate) -> (Limiter, [Decision; N]) {
 #[test]
 fn a_timers_jitter_moves_nobody_and_a_stall_moves_everybody() {
     let (mut limiter, [first, second, third]) = queue(smooth(1, 10 * SECOND));
-    assert_eq!(limiter.release(10_400 * MS, &first, None, false).slot, 10 * SECOND);
-    assert_eq!(limiter.release(21 * SECOND, &second, None, false).slot, 21_300 * MS);
-    assert_eq!(limiter.release(30 * SECOND, &third, None, false).slot, 31_300 * MS);
+    assert_eq!(limiter.check_slot(10_400 * MS, &first, None, false).slot, 10 * SECOND);
+    assert_eq!(limiter.check_slot(21 * SECOND, &second, None, false).slot, 21_300 * MS);
+    assert_eq!(limiter.check_slot(30 * SECOND, &third, None, false).slot, 31_300 * MS);
 }
 
 #[test]
 fn slots_missed_before_a_pause_keep_their_spacing_after_it() {
     let (mut limiter, held) = queue::<3>(smooth(1, SECOND));
     limiter.pause(5 * SECOND, 5 * SECOND);
-    let slots = held.map(|held| limiter.release(5 * SECOND, &held, None, true).slot);
+    let slots = held.map(|held| limiter.check_slot(5 * SECOND, &held, None, true).slot);
     assert_eq!(slots, [10 * SECOND, 11 * SECOND, 12 * SECOND]);
 }
 
@@ -31,9 +31,9 @@ fn they_keep_their_distance_from_a_newcomer_whichever_comes_back_first() {
     for rate in [smooth(1, 10 * SECOND), strict(1, 10 * SECOND)] {
         let (mut limiter, [first, second]) = queue(rate);
         assert!(!limiter.acquire(30 * SECOND, rate.at_once()).shed);
-        let second = limiter.release(30 * SECOND, &second, None, true);
-        assert_eq!(limiter.release(30 * SECOND, &first, None, true).slot, 40 * SECOND);
-        assert_eq!(limiter.release(second.slot, &second, None, false).slot, 50 * SECOND);
+        let second = limiter.check_slot(30 * SECOND, &second, None, true);
+        assert_eq!(limiter.check_slot(30 * SECOND, &first, None, true).slot, 40 * SECOND);
+        assert_eq!(limiter.check_slot(second.slot, &second, None, false).slot, 50 * SECOND);
     }
 }
 
@@ -44,5 +44,5 @@ fn they_keep_their_distance_from_one_who_passed_at_a_rate_since_lowered() {
     assert!(limiter.acquire(0, fast.at_once()).shed);
     assert!(!limiter.acquire(16 * SECOND, fast.at_once()).shed);
     assert!(limiter.acquire(16 * SECOND, slow.at_once()).shed);
-    assert_eq!(limiter.release(16 * SECOND, &held, None, true).slot, 28 * SECOND);
+    assert_eq!(limiter.check_slot(16 * SECOND, &held, None, true).slot, 28 * SECOND);
 }

@@ -1,7 +1,7 @@
 //! The scripts that the binary embeds, run on a real Redis with only their clock replaced.
 
 mod caps;
-mod ledger;
+mod executions;
 mod missed;
 mod model;
 mod properties;
@@ -28,10 +28,10 @@ const EPOCH: i64 = 4_102_444_800 * SECOND;
 
 const LIMITER: &str = "weir:{t}:ratelimit:cid:k";
 const WINDOW: &str = "weir:{t}:ratelimit:cid:k:window";
-const MARKS: &str = "marks";
-const RECORDS: &str = "records";
-const RECORDS_BY_EXPIRY: &str = "records-by-expiry";
-const SHARED_KEYS: [&str; 5] = ["quota", "by-expiry", "by-name", RECORDS, RECORDS_BY_EXPIRY];
+const WINDOW_COUNTS: &str = "window_counts";
+const RECORDS: &str = "replays";
+const RECORDS_BY_EXPIRY: &str = "replays_by_expiry";
+const SHARED_KEYS: [&str; 5] = ["quota", "by_expiry", "by_name", RECORDS, RECORDS_BY_EXPIRY];
 
 fn start_redis() -> (RedisServer, Connection) {
     let server = tokio::runtime::Runtime::new().unwrap().block_on(RedisServer::start(&[]));
@@ -44,13 +44,15 @@ fn load(redis: &mut Connection, script: &str) -> String {
     const CLOCK: &str = r#"redis.call("TIME")"#;
     let source = std::fs::read_to_string(format!("{}/lua/{script}.lua", env!("OUT_DIR"))).unwrap();
     assert_eq!(source.matches(r#""TIME""#).count(), source.matches(CLOCK).count(), "an unreplaced clock");
-    redis::cmd("SCRIPT").arg("LOAD").arg(source.replace(CLOCK, "{ ARGV[2], ARGV[3] }")).query(redis).unwrap()
+    redis::cmd("SCRIPT").arg("LOAD").arg(source.replace(CLOCK, "{ ARGV[3], ARGV[4] }")).query(redis).unwrap()
 }
 
 /// Runs a loaded script at `now`. A refusal comes back as `{"refused": code}`.
 fn evaluate(redis: &mut Connection, sha: &str, keys: &[&str], list: &Value, now: i64) -> Vec<Value> {
     let mut invocation = redis::cmd("EVALSHA");
     invocation.arg(sha).arg(keys.len()).arg(keys).arg(rmp_serde::to_vec(list).unwrap());
+    // Here each shared key is called by its own name.
+    invocation.arg(keys[..list[0].as_u64().unwrap() as usize].join(" "));
     invocation.arg((EPOCH + now) / SECOND).arg(now % SECOND);
     let decode = |result| match result {
         redis::Value::BulkString(packed) => rmp_serde::from_slice(&packed).unwrap(),
@@ -87,7 +89,7 @@ struct Call {
     rate: Rate,
     max_wait: i64,
     cost: i64,
-    record: Option<String>,
+    replay_id: Option<String>,
 }
 
 impl Call {
@@ -95,22 +97,22 @@ impl Call {
         Self { cost, ..self }
     }
 
-    fn named(self, record: impl ToString) -> Self {
-        Self { record: Some(record.to_string()), ..self }
+    fn named(self, replay_id: impl ToString) -> Self {
+        Self { replay_id: Some(replay_id.to_string()), ..self }
     }
 
     fn arguments(&self) -> Value {
-        let Self { rate, max_wait, cost, record } = self;
+        let Self { rate, max_wait, cost, replay_id } = self;
         json!({
             "limit": rate.limit, "every": rate.every, "tolerance": rate.tolerance,
-            "max_wait": max_wait, "cost": cost, "record": record, "quota": 10,
+            "max_wait": max_wait, "cost": cost, "replay_id": replay_id, "quota": 10,
         })
     }
 }
 
 impl Rate {
     fn within(self, max_wait: i64) -> Call {
-        Call { rate: self, max_wait, cost: 1, record: None }
+        Call { rate: self, max_wait, cost: 1, replay_id: None }
     }
 
     fn at_once(self) -> Call {
@@ -145,7 +147,7 @@ struct Limiter {
 impl Limiter {
     fn start() -> Self {
         let (server, mut redis) = start_redis();
-        let verbs = ["acquire", "release", "pause", "cancel"];
+        let verbs = ["acquire", "check_slot", "pause", "cancel"];
         let shas = verbs.map(|verb| (verb, load(&mut redis, &format!("ratelimit/{verb}")))).into();
         Self { redis, shas, _server: server }
     }
@@ -169,17 +171,23 @@ impl Limiter {
     }
 
     /// Asks, as a held caller's replica does, whether the slot has come.
-    fn release(&mut self, now: i64, held: &Decision, record: Option<&str>, interrupted: bool) -> Decision {
-        let arguments = json!({"held": held.reply, "record": record, "interrupted": interrupted});
-        self.run(now, "release", [arguments]).remove(0).into()
+    fn check_slot(
+        &mut self,
+        now: i64,
+        held: &Decision,
+        replay_id: Option<&str>,
+        interrupted: bool,
+    ) -> Decision {
+        let arguments = json!({"promised": held.reply, "replay_id": replay_id, "interrupted": interrupted});
+        self.run(now, "check_slot", [arguments]).remove(0).into()
     }
 
     fn pause(&mut self, now: i64, duration: i64) -> bool {
         self.run(now, "pause", [json!({"duration": duration})])[0]["paused"] == true
     }
 
-    fn cancel(&mut self, now: i64, record: &str) -> bool {
-        self.run(now, "cancel", [json!({"record": record})])[0]["done"] == true
+    fn cancel(&mut self, now: i64, replay_id: &str) -> bool {
+        self.run(now, "cancel", [json!({"replay_id": replay_id})])[0]["done"] == true
     }
 
     fn run(&mut self, now: i64, verb: &str, calls: impl IntoIterator<Item = Value>) -> Vec<Value> {
@@ -189,7 +197,7 @@ impl Limiter {
         }
         let (mut keys, mut list) = (SHARED_KEYS.to_vec(), vec![json!(SHARED_KEYS.len())]);
         for arguments in calls {
-            keys.extend([LIMITER, WINDOW, MARKS]);
+            keys.extend([LIMITER, WINDOW, WINDOW_COUNTS]);
             list.extend([json!(3), arguments]);
         }
         evaluate(&mut self.redis, &self.shas[verb], &keys, &list.into(), now)

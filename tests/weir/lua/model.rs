@@ -123,9 +123,9 @@ impl<'a> History<'a> {
         {
             self.now = at;
             let Held { caller, promise, late } = self.held.remove(next);
-            // Half of the callers have no record, as when they send no `request_id`.
-            let record = (caller.id % 2 == 0).then(|| caller.id.to_string());
-            let answer = self.limiter.release(at, &promise, record.as_deref(), late > 0);
+            // Half of the callers have no replay_id, as when they send no `request_id`.
+            let replay_id = (caller.id % 2 == 0).then(|| caller.id.to_string());
+            let answer = self.limiter.check_slot(at, &promise, replay_id.as_deref(), late > 0);
             self.follow(caller, answer, 0);
         }
         self.now = until;
@@ -140,11 +140,11 @@ impl<'a> History<'a> {
     fn cancel(&mut self, back: usize) {
         self.held.sort_by_key(|held| held.caller.id);
         let Some(place) = self.held.len().checked_sub(back + 1) else { return };
-        let record = self.held[place].caller.id.to_string();
-        if self.limiter.cancel(self.now, &record) {
+        let replay_id = self.held[place].caller.id.to_string();
+        if self.limiter.cancel(self.now, &replay_id) {
             assert_eq!(back, 0, "only the last reservation can be cancelled");
             let Held { caller, promise, .. } = self.held.remove(place);
-            assert!(self.limiter.release(self.now, &promise, Some(&record), false).shed);
+            assert!(self.limiter.check_slot(self.now, &promise, Some(&replay_id), false).shed);
             self.promised.retain(|_, id| *id != caller.id);
         }
     }

@@ -23,7 +23,7 @@ fn past_the_cap_the_records_nearest_their_expiry_make_room() {
     const CAP: i64 = 100_000;
     const AT_ONCE: i64 = 100;
     let mut limiter = Limiter::start();
-    let call = |record: i64| bursty(1_000_000, DAY).at_once().named(record);
+    let call = |replay_id: i64| bursty(1_000_000, DAY).at_once().named(replay_id);
     for round in 0..CAP / AT_ONCE + 2 {
         let calls: Vec<_> = (0..AT_ONCE).map(|place| call(round * AT_ONCE + place)).collect();
         limiter.acquire_all(round * MS, &calls);

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use redis::Commands;
 
 use super::properties::for_all;
-use super::{EPOCH, Limiter, MARKS, MINUTE, MS, SECOND, WINDOW, smooth, strict};
+use super::{EPOCH, Limiter, MINUTE, MS, SECOND, WINDOW, WINDOW_COUNTS, smooth, strict};
 
 #[test]
 fn every_slot_is_the_earliest_that_a_count_of_all_calls_allows() {
@@ -35,7 +35,7 @@ fn every_slot_is_the_earliest_that_a_count_of_all_calls_allows() {
 #[test]
 fn a_tenants_windows_hold_a_million_calls_and_make_room_as_they_pass() {
     let (mut limiter, call) = (Limiter::start(), strict(10, MINUTE).at_once());
-    let () = limiter.redis.hset(MARKS, (EPOCH + 10 * SECOND) / MS, 999_999).unwrap();
+    let () = limiter.redis.hset(WINDOW_COUNTS, (EPOCH + 10 * SECOND) / MS, 999_999).unwrap();
     let replies = limiter.run(0, "acquire", [call.arguments(), call.arguments()]);
     assert_eq!(
         (replies[0]["remaining"].as_i64(), replies[1]["refused"].as_str()),
@@ -46,6 +46,6 @@ fn a_tenants_windows_hold_a_million_calls_and_make_room_as_they_pass() {
     assert_eq!(limiter.acquire(11 * SECOND, call).remaining, 8);
 
     limiter.reset();
-    let () = limiter.redis.hset(MARKS, (EPOCH + MINUTE) / MS, 1_000_000).unwrap();
+    let () = limiter.redis.hset(WINDOW_COUNTS, (EPOCH + MINUTE) / MS, 1_000_000).unwrap();
     assert!(!limiter.acquire(0, smooth(1, MINUTE).at_once()).shed, "only windows are capped");
 }

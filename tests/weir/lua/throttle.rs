@@ -1,12 +1,12 @@
 //! Windows and deadlines of activities, to the microsecond.
 
-use super::ledger::Ledger;
+use super::executions::Executions;
 use super::{DAY, HOUR, MINUTE, SECOND};
 use crate::support::{assert_has, json};
 
 #[test]
 fn the_window_rolls_exactly() {
-    let mut ledger = Ledger::new(Some((3, MINUTE)));
+    let mut tenant = Executions::new(Some((3, MINUTE)));
     for (now, started, used) in [
         (0, true, 1),
         (50 * SECOND, true, 2),
@@ -20,8 +20,8 @@ fn the_window_rolls_exactly() {
         (110 * SECOND, false, 3),
         (HOUR, true, 1),
     ] {
-        assert_eq!(ledger.start(now, &format!("{now} {started} {used}"))["started"], started, "at {now}");
-        assert_eq!(ledger.throttle(now)["used"], used, "at {now}");
+        assert_eq!(tenant.start(now, &format!("{now} {started} {used}"))["started"], started, "at {now}");
+        assert_eq!(tenant.throttle(now)["used"], used, "at {now}");
     }
 }
 
@@ -29,97 +29,97 @@ fn the_window_rolls_exactly() {
 fn it_starts_if_and_only_if_the_last_window_has_room() {
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-    let (mut ledger, mut random) = (Ledger::new(Some((4, MINUTE))), StdRng::seed_from_u64(1));
+    let (mut tenant, mut random) = (Executions::new(Some((4, MINUTE))), StdRng::seed_from_u64(1));
     let (mut now, mut starts) = (0, Vec::new());
     for n in 0..300 {
         now += random.random_range(0..4) * 5 * SECOND + random.random_range(0..2);
         let has_room = starts.iter().filter(|at| now - **at < MINUTE).count() < 4;
-        assert_eq!(ledger.start(now, &n.to_string())["started"], has_room, "at {now}");
+        assert_eq!(tenant.start(now, &n.to_string())["started"], has_room, "at {now}");
         starts.extend(has_room.then_some(now));
     }
 }
 
-fn spent_for_days() -> Ledger {
-    let mut ledger = Ledger::new(Some((1, 3 * DAY)));
-    ledger.start_and_finish(0, "first");
-    ledger
+fn spent_for_days() -> Executions {
+    let mut tenant = Executions::new(Some((1, 3 * DAY)));
+    tenant.start_and_finish(0, "first");
+    tenant
 }
 
 #[test]
 fn six_hours_count_from_the_first_attempt_and_again_from_a_manual_retry() {
-    let mut ledger = spent_for_days();
+    let mut tenant = spent_for_days();
     for (now, count) in [(0, 1), (MINUTE - 1, 1), (MINUTE, 2), (5 * HOUR, 3)] {
-        assert_eq!(ledger.start(now, "run")["activity"]["throttle"]["count"], count);
+        assert_eq!(tenant.start(now, "run")["activity"]["throttle"]["count"], count);
     }
-    assert_eq!(ledger.status(6 * HOUR - 1, "run").unwrap(), "throttled");
-    assert_eq!(ledger.status(6 * HOUR, "run").unwrap(), "timed_out");
+    assert_eq!(tenant.status(6 * HOUR - 1, "run").unwrap(), "throttled");
+    assert_eq!(tenant.status(6 * HOUR, "run").unwrap(), "timed_out");
 
-    ledger.run(7 * HOUR, "execution/retry", "run", json!({"timeout": 6 * HOUR}));
-    ledger.start(7 * HOUR, "run");
-    assert_eq!(ledger.status(13 * HOUR - 1, "run").unwrap(), "throttled");
+    tenant.run(7 * HOUR, "execution/retry", "run", json!({"timeout": 6 * HOUR}));
+    tenant.start(7 * HOUR, "run");
+    assert_eq!(tenant.status(13 * HOUR - 1, "run").unwrap(), "throttled");
     assert_has(
-        &ledger.start(13 * HOUR, "run"),
+        &tenant.start(13 * HOUR, "run"),
         json!({"started": false, "activity": {"status": "timed_out"}}),
     );
 }
 
 #[test]
 fn an_unfinished_activity_fails_after_a_day() {
-    let mut ledger = Ledger::new(None);
-    ledger.start(0, "run");
-    assert_eq!(ledger.status(DAY - 1, "run").unwrap(), "in_progress");
-    assert_eq!(ledger.status(DAY, "run").unwrap(), "failed");
-    let too_late = ledger.run(DAY, "execution/finish", "run", json!({"status": "succeeded"}));
+    let mut tenant = Executions::new(None);
+    tenant.start(0, "run");
+    assert_eq!(tenant.status(DAY - 1, "run").unwrap(), "in_progress");
+    assert_eq!(tenant.status(DAY, "run").unwrap(), "failed");
+    let too_late = tenant.run(DAY, "execution/finish", "run", json!({"status": "succeeded"}));
     assert_eq!(too_late["refused"], "conflict");
 }
 
 #[test]
 fn throttling_is_sustained_after_fifteen_minutes_without_a_break() {
-    let mut ledger = spent_for_days();
+    let mut tenant = spent_for_days();
     let cancel =
-        |ledger: &mut Ledger, now, run| ledger.run(now, "execution/cancel", run, json!({"topic": "t"}));
-    ledger.start(0, "one");
-    ledger.start(5 * MINUTE, "one");
-    ledger.start(10 * MINUTE, "two");
-    cancel(&mut ledger, 11 * MINUTE, "one");
-    assert_has(&ledger.throttle(15 * MINUTE - 1), json!({"throttled": 1, "sustained": false}));
-    assert_has(&ledger.throttle(15 * MINUTE), json!({"throttled": 1, "sustained": true}));
+        |tenant: &mut Executions, now, run| tenant.run(now, "execution/cancel", run, json!({"topic": "t"}));
+    tenant.start(0, "one");
+    tenant.start(5 * MINUTE, "one");
+    tenant.start(10 * MINUTE, "two");
+    cancel(&mut tenant, 11 * MINUTE, "one");
+    assert_has(&tenant.throttle(15 * MINUTE - 1), json!({"throttled": 1, "sustained": false}));
+    assert_has(&tenant.throttle(15 * MINUTE), json!({"throttled": 1, "sustained": true}));
 
-    cancel(&mut ledger, 16 * MINUTE, "two");
-    assert_has(&ledger.throttle(16 * MINUTE), json!({"throttled": 0, "sustained": false}));
-    ledger.start(17 * MINUTE, "three");
-    assert_has(&ledger.throttle(31 * MINUTE), json!({"throttled": 1, "sustained": false}));
+    cancel(&mut tenant, 16 * MINUTE, "two");
+    assert_has(&tenant.throttle(16 * MINUTE), json!({"throttled": 0, "sustained": false}));
+    tenant.start(17 * MINUTE, "three");
+    assert_has(&tenant.throttle(31 * MINUTE), json!({"throttled": 1, "sustained": false}));
 }
 
 #[test]
 fn an_actions_window_counts_from_its_start_and_its_rate_from_its_dispatch() {
-    let mut ledger = Ledger::new(None);
+    let mut tenant = Executions::new(None);
     let hourly = [json!({"rate": {"limit": 1, "every": HOUR, "text": "1/hour"}})];
-    assert_eq!(ledger.dispatch(0, "run", &hourly), "queued");
-    assert!(ledger.lease(10 * MINUTE, "run", "first"));
-    ledger.report(10 * MINUTE + SECOND, "run", "first", "ok");
+    assert_eq!(tenant.dispatch(0, "run", &hourly), "queued");
+    assert!(tenant.lease(10 * MINUTE, "run", "first"));
+    tenant.report(10 * MINUTE + SECOND, "run", "first", "ok");
     for (now, result) in [
         (15 * MINUTE - 1, "duplicate"),
         (15 * MINUTE, "ratelimited"),
         (HOUR - 1, "ratelimited"),
         (HOUR, "queued"),
     ] {
-        assert_eq!(ledger.dispatch(now, "next", &hourly), result, "at {now}");
+        assert_eq!(tenant.dispatch(now, "next", &hourly), result, "at {now}");
     }
 }
 
 #[test]
 fn only_the_newest_try_can_report() {
-    let mut ledger = Ledger::new(None);
-    ledger.dispatch(0, "run", &[json!({})]);
-    assert!(ledger.lease(0, "run", "stalled"));
-    assert!(!ledger.lease(30 * SECOND - 1, "run", "early"));
-    assert_eq!(ledger.status(30 * SECOND, "run").unwrap(), "queued");
-    assert!(ledger.lease(40 * SECOND, "run", "successor"));
+    let mut tenant = Executions::new(None);
+    tenant.dispatch(0, "run", &[json!({})]);
+    assert!(tenant.lease(0, "run", "stalled"));
+    assert!(!tenant.lease(30 * SECOND - 1, "run", "early"));
+    assert_eq!(tenant.status(30 * SECOND, "run").unwrap(), "queued");
+    assert!(tenant.lease(40 * SECOND, "run", "successor"));
     for outcome in ["failed", "ok"] {
-        ledger.report(41 * SECOND, "run", "stalled", outcome);
-        assert_eq!(ledger.status(41 * SECOND, "run").unwrap(), "in_progress");
+        tenant.report(41 * SECOND, "run", "stalled", outcome);
+        assert_eq!(tenant.status(41 * SECOND, "run").unwrap(), "in_progress");
     }
-    ledger.report(42 * SECOND, "run", "successor", "ok");
-    assert_eq!(ledger.status(42 * SECOND, "run").unwrap(), "succeeded");
+    tenant.report(42 * SECOND, "run", "successor", "ok");
+    assert_eq!(tenant.status(42 * SECOND, "run").unwrap(), "succeeded");
 }

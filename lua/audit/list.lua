@@ -1,0 +1,17 @@
+#!lua flags=no-writes
+-- Reads a stretch of one audit stream, newest first.
+--
+-- Call keys  the stream
+-- Arguments  count, before? (microseconds)
+-- Result     events, as JSON
+local calls = require("core.calls")
+local digits = require("core.digits")
+
+return calls.each(function(call, stream)
+  local newest = call.before and "(" .. digits(math.floor(call.before / 1000)) .. "-" .. digits(call.before % 1000)
+  local events = {}
+  for position, entry in ipairs(redis.call("XREVRANGE", stream, newest or "+", "-", "COUNT", call.count)) do
+    events[position] = entry[2][2]
+  end
+  return events
+end)

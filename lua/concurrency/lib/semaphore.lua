@@ -1,0 +1,95 @@
+-- A semaphore: leased permits, and a line of waiters who keep their place by coming back.
+--
+-- A waiter and the permit that it becomes share one id, and one place in the tenant's quota.
+local clock = require("core.clock")
+local digits = require("core.digits")
+local Index = require("core.index")
+local signal = require("core.signal")
+
+local REAPED_AT_ONCE = 100
+-- Each waiter that takes a permit wakes the next ones, so a long line needs no long script.
+local WOKEN_AT_ONCE = 8
+local now_ms = digits(clock.now_ms)
+
+---@class Semaphore
+---@field key string      hash: limit
+---@field permits string  sorted set, by the end of the lease in milliseconds
+---@field line string     sorted set of waiters, by arrival
+---@field alive string    sorted set of waiters, by when they count as vanished
+---@field limit integer|nil
+local Semaphore = {}
+Semaphore.__index = Semaphore
+
+---@param key string
+---@param permits string
+---@param line string
+---@param alive string
+---@return Semaphore
+function Semaphore.open(key, permits, line, alive)
+  local limit = tonumber(redis.call("HGET", key, "limit"))
+  return setmetatable({ key = key, permits = permits, line = line, alive = alive, limit = limit }, Semaphore)
+end
+
+---@param set string
+---@return integer
+function Semaphore.live(set)
+  return redis.call("ZCOUNT", set, now_ms, "+inf")
+end
+
+---@param permit string
+---@return string
+function Semaphore:member(permit)
+  return Index.member(self.key) .. " " .. permit
+end
+
+---@param permit string
+---@return boolean
+function Semaphore:has_permit(permit)
+  return self.limit ~= nil and (tonumber(redis.call("ZSCORE", self.permits, permit)) or 0) >= clock.now_ms
+end
+
+---@param permit string
+---@param lease_ms number
+---@param index Index
+function Semaphore:lease(permit, lease_ms, index)
+  redis.call("ZADD", self.permits, digits(clock.now_ms + lease_ms), permit)
+  index:put(self:member(permit), clock.now_ms + lease_ms)
+end
+
+---@param ... string  waiters
+---@return boolean  whether any was in line
+function Semaphore:leave_line(...)
+  redis.call("ZREM", self.alive, ...)
+  return redis.call("ZREM", self.line, ...) > 0
+end
+
+--- Drops some lapsed permits and vanished waiters.
+---@return boolean more  whether vanished waiters may still be in line
+function Semaphore:reap()
+  local lapsed = redis.call("ZCOUNT", self.permits, "-inf", "(" .. now_ms)
+  if lapsed > 0 then
+    redis.call("ZREMRANGEBYRANK", self.permits, 0, math.min(lapsed, REAPED_AT_ONCE) - 1)
+  end
+  local vanished = redis.call("ZRANGE", self.alive, "-inf", "(" .. now_ms, "BYSCORE", "LIMIT", 0, REAPED_AT_ONCE)
+  if vanished[1] then
+    self:leave_line(unpack(vanished))
+  end
+  return #vanished == REAPED_AT_ONCE
+end
+
+--- After a change: wakes those whose turn has come, and lets the keys go when they are idle.
+function Semaphore:settle()
+  local free = math.min((self.limit or 0) - Semaphore.live(self.permits), WOKEN_AT_ONCE)
+  for _, waiter in ipairs(free > 0 and redis.call("ZRANGE", self.line, 0, free - 1) or {}) do
+    signal(waiter)
+  end
+  local idle_ms = 0
+  for _, set in ipairs({ self.permits, self.alive }) do
+    idle_ms = math.max(idle_ms, tonumber(redis.call("ZRANGE", set, -1, -1, "WITHSCORES")[2]) or 0)
+  end
+  for _, key in ipairs({ self.key, self.permits, self.line, self.alive }) do
+    redis.call("PEXPIREAT", key, digits(idle_ms))
+  end
+end
+
+return Semaphore

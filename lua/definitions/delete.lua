@@ -1,0 +1,36 @@
+#!lua flags=allow-oom
+-- One step of deleting a definition. The retry record carries the running totals, so a repeat
+-- carries on where the first attempt stopped, and a repeat of a finished call deletes nothing.
+--
+-- Shared keys  the tenant's retry records
+-- Call keys    the family's index keys, then as many keys for each member, its main one first
+-- Arguments    family, members, deleted (the totals so far, by family), last, replay_id?
+-- Result       deleted, finished, replayed
+local calls = require("core.calls")
+local Index = require("core.index")
+local replay = require("core.replay")
+
+return calls.each(function(call, quota_key, by_expiry, by_name, ...)
+  local index = Index.new(call.family, quota_key, by_expiry, by_name)
+  local progress = replay.recall(call.replay_id) or { deleted = call.deleted }
+  if progress.finished then
+    progress.replayed = true
+    return progress
+  end
+  local keys = { ... }
+  if keys[1] then
+    -- A semaphore is named once for each of its permits, and counts once.
+    local main_keys, seen = {}, {}
+    for position = 1, #keys, #keys / #call.members do
+      if not seen[keys[position]] then
+        main_keys[#main_keys + 1], seen[keys[position]] = keys[position], true
+      end
+    end
+    progress.deleted[call.family] = progress.deleted[call.family] + redis.call("EXISTS", unpack(main_keys))
+    redis.call("UNLINK", ...)
+    index:remove(unpack(call.members))
+  end
+  progress.finished, progress.replayed = call.last, false
+  replay.remember(call.replay_id, progress)
+  return progress
+end)

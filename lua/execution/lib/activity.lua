@@ -1,0 +1,230 @@
+-- An activity's changes of status. Runners' activities and dispatched ones go through the same ones.
+local audit = require("audit.lib.audit")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local idempotency = require("execution.lib.idempotency")
+local signal = require("core.signal")
+local tenant = require("core.tenant")
+local to_json = require("core.to_json")
+local Window = require("core.window")
+
+local DAY = 86400e6
+local MOST_TRIES = 3
+local now = clock.now
+
+---@class Activity  times are microseconds
+---@field activity_id string
+---@field action string
+---@field status string|nil
+---@field attempt integer
+---@field highest_attempt integer|nil  set once `attempt` has gone down
+---@field error string|nil
+---@field throttle table|nil
+---@field next_try number|nil     when it may be tried
+---@field deadline number|nil     when it is overdue; set while it is pending
+---@field gives_up number|nil     when throttling turns into timing out
+---@field dispatched Dispatched|nil  set if Weir performs it
+
+---@class Dispatched
+---@field idempotency_key string
+---@field idempotent boolean
+---@field token string|nil        the name of the token that dispatched it
+---@field tries integer           since it was dispatched, or retried by hand
+---@field started_at number|nil
+---@field lease string|nil        the try whose result is not known yet
+---@field last_report string|nil  lets a worker repeat its report
+
+local activity = { DAY = DAY }
+
+--- How the tenant's sets name an activity. Ids hold no control characters.
+---@param action string
+---@param execution_id string
+---@param activity_id string
+---@return string
+function activity.reference(action, execution_id, activity_id)
+  return action .. "\t" .. execution_id .. "\t" .. activity_id
+end
+
+---@param action string
+---@return integer
+function activity.throttled_now(action)
+  return redis.call("ZLEXCOUNT", tenant.throttled, "[" .. action .. "\t", "(" .. action .. "\n")
+end
+
+--- Takes a reference out of every set, for an activity that has ended or is gone.
+---@param reference string
+function activity.unlist(reference)
+  redis.call("SREM", tenant.queued, reference)
+  for _, set in ipairs({ tenant.throttled, tenant.ready, tenant.deadlines }) do
+    redis.call("ZREM", set, reference)
+  end
+end
+
+--- Stores the activity under a status, and lists it where that status belongs.
+---@param execution Execution
+---@param state Activity
+---@param status string
+function activity.save(execution, state, status)
+  local from, reference = state.status, activity.reference(state.action, execution.id, state.activity_id)
+  if status == "throttled" and activity.throttled_now(state.action) == 0 then
+    redis.call("HSET", tenant.totals, "throttled_since_us:" .. state.action, digits(now))
+  end
+  if from then
+    activity.unlist(reference)
+  end
+  if status == "queued" then
+    redis.call("SADD", tenant.queued, reference)
+  elseif status == "throttled" then
+    redis.call("ZADD", tenant.throttled, 0, reference)
+  end
+  if state.dispatched and state.next_try then
+    redis.call("ZADD", tenant.ready, digits(state.next_try), reference)
+  end
+  if state.deadline then
+    redis.call("ZADD", tenant.deadlines, digits(state.deadline), reference)
+  end
+  state.position = state.position or execution.summary.activities
+  state.status, state.updated_at, state.created_at = status, now, state.created_at or now
+  execution:put("activity:" .. state.activity_id, to_json(state))
+  execution:commit(from, status)
+end
+
+---@param execution Execution
+---@param state Activity
+---@param at number  when a worker may take it
+function activity.enqueue(execution, state, at)
+  state.next_try, state.deadline = at, now + DAY
+  -- If other work is ready, workers have been signalled already, and they keep going until none is left.
+  if at <= now and redis.call("ZCOUNT", tenant.ready, "-inf", digits(now)) == 0 then
+    signal("work", tenant.name)
+  end
+  idempotency.set("pending", state.dispatched.idempotency_key)
+  activity.save(execution, state, "queued")
+end
+
+--- The audit event of a dispatched activity that has ended.
+---@param execution Execution
+---@param state Activity
+---@return table
+function activity.event(execution, state)
+  return {
+    time = state.updated_at,
+    tenant = tenant.name,
+    result = state.status == "succeeded" and "ok" or "error",
+    reason = state.error or state.detail,
+    latency = state.dispatched.started_at and state.updated_at - state.dispatched.started_at or 0,
+    rule = state.rule,
+    target = state.target,
+    action = state.action,
+    token = state.dispatched.token,
+    definition_id = execution.summary.definition_id,
+    execution_id = execution.id,
+    activity_id = state.activity_id,
+    late = state.dispatched.late,
+  }
+end
+
+---@param execution Execution
+---@param state Activity
+---@param status "succeeded"|"failed"|"timed_out"|"cancelled"
+---@param error string|nil
+function activity.finish(execution, state, status, error)
+  local dispatched, was_pending = state.dispatched, state.deadline ~= nil
+  state.error, state.next_try, state.deadline, state.gives_up = error, nil, nil, nil
+  if dispatched then
+    dispatched.late = not was_pending or nil
+  end
+  if dispatched and (status == "succeeded" or status == "cancelled") then
+    execution:put("input:" .. state.activity_id, nil)
+  end
+  activity.save(execution, state, status)
+  if not dispatched then
+    return
+  end
+  -- A late result leaves the markers alone: a newer dispatch of the same action may own them by now.
+  if was_pending then
+    idempotency.clear("pending", dispatched.idempotency_key)
+    if dispatched.idempotent and status ~= "succeeded" then
+      idempotency.clear("started", dispatched.idempotency_key)
+    end
+  end
+  audit.write(activity.event(execution, state))
+end
+
+---@class Throttle
+---@field rate {limit: integer, every: number, text: string}|nil
+---@field retry_in number  drawn at random by the replica
+---@field timeout number
+
+---@param execution Execution
+---@param state Activity
+---@param throttle Throttle
+---@param cause string  what is shown as its `rate_limit`
+function activity.throttle(execution, state, throttle, cause)
+  local history = state.throttle or { started_at = now, count = 0 }
+  history.rate_limit, history.count, history.last_throttled_at = cause, history.count + 1, now
+  state.throttle, state.gives_up = history, state.gives_up or now + throttle.timeout
+  state.next_try, state.deadline = now + throttle.retry_in, state.gives_up
+  activity.save(execution, state, "throttled")
+end
+
+--- One attempt: takes a slot of the action's volume limit, or throttles the activity.
+---@param execution Execution
+---@param state Activity
+---@param throttle Throttle
+---@param window_key string
+---@return boolean passed
+function activity.pass_throttle(execution, state, throttle, window_key)
+  if throttle.rate then
+    local window = Window.new(window_key, throttle.rate)
+    if window:next_slot(now, 1) > now then
+      activity.throttle(execution, state, throttle, throttle.rate.text)
+      return false
+    end
+    window:pass(now)
+  end
+  return true
+end
+
+---@param execution Execution
+---@param state Activity
+---@param time_allowed number
+function activity.begin(execution, state, time_allowed)
+  state.error, state.next_try, state.deadline = nil, nil, now + time_allowed
+  activity.save(execution, state, "in_progress")
+end
+
+--- After a try that may work next time: queues an idempotent action again, and fails any other.
+---@param execution Execution
+---@param state Activity
+---@param error string
+function activity.try_again_or_fail(execution, state, error)
+  local dispatched = state.dispatched
+  if dispatched.idempotent and dispatched.tries < MOST_TRIES then
+    state.error = error
+    activity.enqueue(execution, state, now + dispatched.tries * 0.5e6)
+  else
+    activity.finish(execution, state, "failed", error)
+  end
+end
+
+--- Acts on the activity's deadline, if it has passed.
+---@param execution Execution
+---@param state Activity
+function activity.enforce_deadline(execution, state)
+  if not state.deadline or now < state.deadline then
+    return
+  elseif state.status == "throttled" then
+    activity.finish(execution, state, "timed_out", "still throttled when its time ran out")
+  elseif state.status == "queued" and state.dispatched then
+    activity.finish(execution, state, "timed_out", "no worker took it within 24 h")
+  elseif state.status == "queued" then
+    activity.finish(execution, state, "timed_out", "its runner did not start it again in time")
+  elseif state.dispatched then
+    activity.try_again_or_fail(execution, state, "outcome unknown: its replica died or stalled")
+  else
+    activity.finish(execution, state, "failed", "its runner did not finish it within 24 h")
+  end
+end
+
+return activity

@@ -1,0 +1,194 @@
+-- An execution: a hash of its activities, and a summary in a hash that the tenant's executions share.
+--
+-- The summary is kept apart, so that its share of the tenant's totals is still known once the hash
+-- has expired. An execution exists only while it has both.
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local follow_up = require("execution.lib.follow_up")
+local tenant = require("core.tenant")
+local to_json = require("core.to_json")
+
+local KEPT_SECONDS = 7 * 86400
+local MOST_PER_EXECUTION = 1000
+local MOST_ACTIVITIES = 200000
+local MOST_BYTES = 256 * 1024 * 1024
+local EVICTED_AT_ONCE = 200
+
+---@class Summary
+---@field definition_id string|nil
+---@field status string|nil     nil until it is first stored
+---@field created_at number
+---@field updated_at number
+---@field activities integer
+---@field bytes integer
+---@field counts table<string, integer>  activities by status
+
+---@class Execution
+---@field id string
+---@field key string
+---@field summary Summary
+---@field listed string|nil  its member in `by_status`
+local Execution = {}
+Execution.__index = Execution
+
+---@param id string
+---@param summary Summary
+---@return string
+local function listing(id, summary)
+  return table.concat({ summary.status, digits(summary.created_at), summary.definition_id or "*", id }, " ")
+end
+
+---@param id string
+---@return Summary|nil
+local function read_summary(id)
+  local stored = redis.call("HGET", tenant.summaries, id)
+  return stored and cjson.decode(stored) or nil
+end
+
+---@param activities integer
+---@param bytes integer
+local function add_to_totals(activities, bytes)
+  if activities ~= 0 then
+    redis.call("HINCRBY", tenant.totals, "activities", digits(activities))
+  end
+  if bytes ~= 0 then
+    redis.call("HINCRBY", tenant.totals, "bytes", digits(bytes))
+  end
+end
+
+---@param id string
+local function forget(id)
+  local summary = read_summary(id)
+  redis.call("ZREM", tenant.idle, id)
+  if summary then
+    redis.call("HDEL", tenant.summaries, id)
+    redis.call("ZREM", tenant.by_status, listing(id, summary))
+    add_to_totals(-summary.activities, -summary.bytes)
+  end
+end
+
+--- Failure outranks throttling, which outranks progress.
+---@param summary Summary
+---@return string
+local function status_of(summary)
+  local counts = summary.counts
+  if counts.failed or counts.timed_out then
+    return "failed"
+  elseif counts.throttled then
+    return "throttled"
+  elseif counts.queued or counts.in_progress then
+    return "in_progress"
+  end
+  return counts.succeeded and "succeeded" or "cancelled"
+end
+
+--- The execution, or an empty one that is stored with its first activity.
+---@param id string
+---@param key string
+---@param definition_id string|nil  the caller's, which must not contradict the execution's
+---@return Execution
+function Execution.open(id, key, definition_id)
+  local summary = read_summary(id)
+  if (summary ~= nil) ~= (redis.call("EXISTS", key) == 1) then
+    forget(id)
+    redis.call("UNLINK", key)
+    summary = nil
+  end
+  local execution = setmetatable({ id = id, key = key, listed = summary and listing(id, summary) }, Execution)
+  summary = summary or { created_at = clock.now, activities = 0, bytes = 0, counts = {} }
+  if definition_id and (summary.definition_id or definition_id) ~= definition_id then
+    calls.refuse("conflict", "This `execution_id` belongs to the definition `" .. summary.definition_id
+      .. "`. Send that `definition_id`, or give the run an id of its own.")
+  end
+  summary.definition_id = summary.definition_id or definition_id
+  execution.summary = summary
+  return execution
+end
+
+---@param activity_id string
+---@return Activity|nil
+function Execution:activity(activity_id)
+  local stored = redis.call("HGET", self.key, "activity:" .. activity_id)
+  return stored and cjson.decode(stored) or nil
+end
+
+---@param activity_id string
+---@return Activity
+function Execution:need_activity(activity_id)
+  return self:activity(activity_id) or calls.refuse("not_found",
+    "There is no such activity. Check `execution_id` and `activity_id`; executions are kept for 7 days.")
+end
+
+--- Makes room for one more activity, at the cost of the executions longest idle.
+---@param bytes integer
+---@return string|nil  why there is none
+function Execution:lack_of_room(bytes)
+  if self.summary.activities >= MOST_PER_EXECUTION then
+    return string.format("The execution has used %d of its %d activities", MOST_PER_EXECUTION, MOST_PER_EXECUTION)
+  end
+  while true do
+    local totals = redis.call("HMGET", tenant.totals, "activities", "bytes")
+    local activities, used_bytes = tonumber(totals[1]) or 0, tonumber(totals[2]) or 0
+    if activities < MOST_ACTIVITIES and used_bytes + bytes <= MOST_BYTES then
+      return nil
+    end
+    local oldest = redis.call("ZRANGE", tenant.idle, 0, 1)
+    local victim = oldest[1] == self.id and oldest[2] or oldest[1]
+    if not victim or victim == self.id or #follow_up.evicted == EVICTED_AT_ONCE then
+      return string.format("The tenant has used %d of its %d activities, and %d of its %d bytes of them",
+        activities, MOST_ACTIVITIES, used_bytes, MOST_BYTES)
+    end
+    forget(victim)
+    follow_up.evicted[#follow_up.evicted + 1] = victim
+  end
+end
+
+--- Sets or deletes a field, and counts its bytes. `commit` must follow.
+---@param field string
+---@param value string|nil
+function Execution:put(field, value)
+  local before = redis.call("HSTRLEN", self.key, field)
+  if value then
+    redis.call("HSET", self.key, field, value)
+  else
+    redis.call("HDEL", self.key, field)
+  end
+  self.grown = (self.grown or 0) + #(value or "") - before
+end
+
+--- Stores the summary, after one activity went from one status to another.
+---@param from string|nil  nil for a new activity
+---@param to string
+function Execution:commit(from, to)
+  local summary, counts = self.summary, self.summary.counts
+  if from then
+    counts[from] = counts[from] > 1 and counts[from] - 1 or nil
+  end
+  counts[to] = (counts[to] or 0) + 1
+  add_to_totals(from and 0 or 1, self.grown)
+  summary.activities, summary.bytes = summary.activities + (from and 0 or 1), summary.bytes + self.grown
+  summary.status, summary.updated_at, self.grown = status_of(summary), clock.now, nil
+  redis.call("HSET", tenant.summaries, self.id, to_json(summary))
+
+  local listed = listing(self.id, summary)
+  if listed ~= self.listed then
+    redis.call("ZADD", tenant.by_status, 0, listed)
+    redis.call("ZREM", tenant.by_status, self.listed or "")
+    self.listed = listed
+  end
+  if counts.queued or counts.throttled or counts.in_progress then
+    redis.call("ZREM", tenant.idle, self.id)
+  else
+    redis.call("ZADD", tenant.idle, digits(clock.now), self.id)
+    local expired_before = digits(clock.now - KEPT_SECONDS * 1e6)
+    for _, id in ipairs(redis.call("ZRANGE", tenant.idle, "-inf", expired_before, "BYSCORE", "LIMIT", 0, 5)) do
+      forget(id)
+    end
+  end
+  for _, key in ipairs({ self.key, tenant.summaries, tenant.by_status, tenant.idle, tenant.totals }) do
+    redis.call("EXPIRE", key, KEPT_SECONDS)
+  end
+end
+
+return Execution

@@ -1,0 +1,54 @@
+#!lua flags=allow-oom
+-- A held caller asks whether its slot has come. It may have been paused, cancelled or missed.
+--
+-- Shared keys  the tenant's ratelimit keys
+-- Call keys    the limiter, its window
+-- Arguments    promised (slot, shift, deadline, reserved_at, remaining), interrupted, replay_id?
+-- Result       as acquire's
+local calls = require("core.calls")
+local clock = require("core.clock")
+local Index = require("core.index")
+local limiter = require("ratelimit.lib.limiter")
+local pause = require("ratelimit.lib.pause")
+local replay = require("core.replay")
+local reservation = require("ratelimit.lib.reservation")
+
+-- Lateness beyond this is a stall, not the jitter of a timer.
+local STALL = 400e3
+-- Time for all callers who missed a slot to ask again, so that the earliest of them still goes first.
+local REGROUP = 300e3
+
+local index = Index.shared("ratelimit")
+local now = clock.now
+
+--- Callers who missed their slots must not leave in a bunch, so the whole queue moves back to this one.
+---@param promised Reservation
+---@param state Limiter
+local function requeue(promised, state)
+  local resumes = math.max(now + REGROUP, state.paused_until, pause.safe_after_miss(state, promised.slot))
+  if resumes <= promised.deadline then
+    pause.postpone(state, promised.slot, resumes)
+    limiter.write(state, index)
+  end
+  promised.slot, promised.shift = resumes, state.shift
+end
+
+return calls.each(function(call, key, window_key)
+  local promised, recorded = call.promised, replay.recall(call.replay_id)
+  if recorded and (recorded.cancelled or recorded.reserved_at ~= promised.reserved_at) then
+    -- The reservation was cancelled, and its `request_id` may have made a new one since.
+    return { shed = true, slot = promised.slot, now = now, remaining = 0, reserved_at = promised.reserved_at }
+  elseif recorded and not recorded.shift then
+    -- A repeat of this call has been admitted already.
+    recorded.now = now
+    return recorded
+  end
+
+  promised = recorded or promised
+  local state = limiter.read(key, window_key)
+  reservation.catch_up(promised, state)
+  if state and (promised.slot < state.paused_until or now - promised.slot > (call.interrupted and 0 or STALL)) then
+    requeue(promised, state)
+  end
+  return reservation.answer(promised, call.replay_id)
+end)

@@ -1,0 +1,202 @@
+-- A limiter: its hash, and the meter behind it, which is GCRA or, for `strict`, a sliding window.
+--
+-- The meter runs on a clock of its own, which is `shift` behind Redis's. A pause of 30 s adds 30 s to
+-- `shift`. That moves every promised slot 30 s later with one write, however many there are.
+-- All times that this file takes and gives are on Redis's clock, unless they are called meter time.
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local gcra = require("ratelimit.lib.gcra")
+
+local IDLE = 5 * 60e6
+-- Expiry moves in steps, so that most calls touch neither the TTL nor the index.
+local EXPIRY_STEP = 60e6
+local now = clock.now
+
+local limiter = {}
+
+---@class Limiter: Bucket
+---@field key string
+---@field tolerance string
+---@field window Window|nil      the meter of a strict limiter
+---@field shift number
+---@field paused_until number
+---@field revision integer       rises with every change of rate and every pause
+---@field expires_ms number|nil  nil until it is stored
+---@field revised boolean|nil    whether its revision is not yet stored
+
+--- A field that few calls need, and that is therefore not read with the rest.
+---@param state Limiter
+---@param name string
+---@return number|nil
+function limiter.field(state, name)
+  return tonumber(redis.call("HGET", state.key, name))
+end
+
+---@param key string
+---@param window_key string|nil  needed if it is strict
+---@return Limiter|nil
+function limiter.read(key, window_key)
+  local stored = redis.call("HMGET", key,
+    "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms", "revision", "shift_us")
+  if not stored[1] then
+    return nil
+  end
+  -- Adding 0 parses a number once, where `tonumber` does so twice.
+  local state = {
+    key = key,
+    limit = stored[1] + 0,
+    every = math.floor(stored[2] * 1e6 + 0.5),
+    tolerance = stored[3],
+    since = stored[4] + 0,
+    spent = stored[5] + 0,
+    expires_ms = stored[6] + 0,
+    revision = stored[7],
+    shift = 0,
+    paused_until = 0,
+  }
+  state.depth = gcra.depth(state)
+  if stored[8] then
+    state.shift, state.paused_until = tonumber(stored[8]), limiter.field(state, "paused_until_us")
+  end
+  if state.tolerance == "strict" then
+    state.window = require("core.window").new(window_key, state)
+  end
+  return state
+end
+
+---@param state Limiter
+---@return number
+local function meter_time(state)
+  return (now > state.paused_until and now or state.paused_until) - state.shift
+end
+limiter.meter_time = meter_time
+
+--- How long one call blocks the next: the interval T, or for a strict limiter the whole window.
+---@param state Limiter
+---@return number
+function limiter.spacing(state)
+  return state.window and state.every or state.every / state.limit
+end
+
+---@param state Limiter
+function limiter.revise(state)
+  state.revision, state.revised = digits(state.revision + 1), true
+end
+
+--- The limiter at the rate that the call asks for: a new one, or the stored one, changed if need be.
+---@param rate {limit: integer, every: number, tolerance: string}
+---@param key string
+---@param window_key string|nil
+---@return Limiter
+function limiter.at_rate(rate, key, window_key)
+  local state, strict = limiter.read(key, window_key), rate.tolerance == "strict"
+  if not state then
+    -- The first revision is the time, so that a reservation from a deleted limiter never matches the new one.
+    state = { key = key, since = now, spent = 0, shift = 0, paused_until = 0, revision = now }
+    if strict then
+      redis.call("UNLINK", window_key)
+    end
+  elseif state.limit == rate.limit and state.every == rate.every and state.tolerance == rate.tolerance then
+    return state
+  elseif strict ~= (state.tolerance == "strict") then
+    calls.refuse("conflict", "The limiter `" .. key:match("[^:]*$") .. "` is `" .. state.tolerance
+      .. "`, and cannot change to or from `strict`. Delete it first, or use another key.")
+  elseif not strict then
+    gcra.change(state, rate, meter_time(state))
+  end
+  state.limit, state.every, state.tolerance = rate.limit, rate.every, rate.tolerance
+  state.depth = gcra.depth(rate)
+  state.window = strict and require("core.window").new(window_key, rate) or nil
+  limiter.revise(state)
+  return state
+end
+
+---@param state Limiter
+---@param cost integer
+---@return number
+function limiter.next_slot(state, cost)
+  local at = meter_time(state)
+  return state.shift + (state.window and state.window:next_slot(at, cost) or gcra.next_slot(state, at, cost))
+end
+
+--- Refuses the call if the tenant's windows could not hold one more hit.
+---@param state Limiter
+---@param counts_key string|nil
+function limiter.need_window_room(state, counts_key)
+  local window_cap = state.window and require("core.window_cap")
+  if window_cap and not window_cap.has_room(counts_key) then
+    calls.refuse("quota_exceeded", string.format("The tenant's sliding windows have used %d of their %d calls. "
+      .. "Use `smooth` or `bursty` for the busiest limiters.", window_cap.MOST, window_cap.MOST))
+  end
+end
+
+--- Takes the slot that `next_slot` offered.
+---@param state Limiter
+---@param slot number
+---@param cost integer
+---@param counts_key string|nil
+function limiter.take(state, slot, cost, counts_key)
+  if state.window then
+    state.window:take(meter_time(state), slot - state.shift, cost)
+    state.spent = state.spent + cost
+    require("core.window_cap").count(counts_key, slot + state.every)
+  else
+    gcra.take(state, meter_time(state), cost)
+    if cost > 1 and cost > (limiter.field(state, "largest_cost") or 1) then
+      redis.call("HSET", state.key, "largest_cost", digits(cost))
+    end
+  end
+end
+
+--- How many calls would pass at once.
+---@param state Limiter
+---@return integer
+function limiter.remaining(state)
+  if now < state.paused_until then
+    return 0
+  elseif not state.window then
+    return gcra.remaining(state, now - state.shift)
+  end
+  local is_free = limiter.next_slot(state, 1) <= now
+  return is_free and state.limit - state.window:used(now - state.shift) or 0
+end
+
+---@param state Limiter
+---@return number last_slot  the latest slot that it has promised; a time in the past if there is none
+---@return number refilled   when every slot is free again
+function limiter.horizon(state)
+  if not state.window then
+    return gcra.last_promised(state) + state.shift, gcra.refilled_at(state) + state.shift
+  end
+  local newest = state.window:from_end(1)
+  local last_slot = newest and newest.at + state.shift or 0
+  return last_slot, last_slot + state.every
+end
+
+---@param state Limiter
+---@param index Index
+function limiter.write(state, index)
+  local key = state.key
+  local since = state.since == now and clock.now_text or digits(state.since)
+  redis.call("HSET", key, "since_us", since, "spent", digits(state.spent))
+  if state.revised then
+    local spacing = math.floor(limiter.spacing(state))
+    local shortest = math.min(spacing, limiter.field(state, "shortest_turn_us") or math.huge)
+    redis.call("HSET", key, "limit", digits(state.limit), "every", string.format("%.14g", state.every / 1e6),
+      "tolerance", state.tolerance, "revision", state.revision, "shortest_turn_us", digits(shortest))
+  end
+  local last_slot, refilled = limiter.horizon(state)
+  local needed_until = math.max(math.max(last_slot, now, state.paused_until) + IDLE, refilled)
+  local expires_ms = math.ceil(needed_until / EXPIRY_STEP) * EXPIRY_STEP / 1000
+  if expires_ms ~= state.expires_ms then
+    redis.call("HSET", key, "expires_at_ms", digits(expires_ms))
+    redis.call("PEXPIREAT", key, digits(expires_ms))
+    index:put(index.member(key), expires_ms)
+  end
+  if state.window then
+    redis.call("PEXPIREAT", state.window.key, digits(expires_ms))
+  end
+end
+
+return limiter

@@ -1,0 +1,59 @@
+-- Setting a limiter's own clock back, for a pause or for callers who missed their slots.
+local clock = require("core.clock")
+local digits = require("core.digits")
+local gcra = require("ratelimit.lib.gcra")
+local limiter = require("ratelimit.lib.limiter")
+
+local now = clock.now
+
+local pause = {}
+
+--- The latest meter time that the limiter has ever reached. A pause for a missed slot sets the meter back.
+---@param state Limiter
+---@return number
+local function reached(state)
+  return math.max(limiter.field(state, "reached_us") or 0, limiter.meter_time(state))
+end
+
+--- Lets nobody pass until `ends`. The slot at `from` moves to `ends`, and every other slot by as much.
+---@param state Limiter
+---@param from number
+---@param ends number
+function pause.postpone(state, from, ends)
+  local furthest = reached(state)
+  state.shift, state.paused_until = state.shift + ends - from, ends
+  redis.call("HSET", state.key,
+    "shift_us", digits(state.shift), "paused_until_us", digits(ends), "reached_us", digits(furthest))
+  limiter.revise(state)
+end
+
+--- The earliest time at which a caller who missed its slot may go.
+---
+--- If the meter has not yet reached the following slot, nobody else has passed, and the caller may go now.
+--- Otherwise another caller may have passed a moment ago, so this one waits a full spacing from now.
+---@param state Limiter
+---@param slot number
+---@return number
+function pause.safe_after_miss(state, slot)
+  if reached(state) + state.shift - slot < limiter.field(state, "shortest_turn_us") then
+    return now
+  end
+  local _, refilled = limiter.horizon(state)
+  return math.min(now + math.ceil(limiter.spacing(state) * (limiter.field(state, "largest_cost") or 1)), refilled)
+end
+
+--- Pauses the limiter until `ends`, unless it is paused for longer already. The bucket is drained to one
+--- slot, so that the end of the pause sends no burst to a vendor that has just asked for less.
+---@param state Limiter
+---@param ends number
+function pause.begin(state, ends)
+  local from = math.max(now, state.paused_until)
+  if ends > from then
+    if not state.window then
+      gcra.drain(state, limiter.meter_time(state))
+    end
+    pause.postpone(state, from, ends)
+  end
+end
+
+return pause

@@ -1,0 +1,17 @@
+//! What Weir can do about a violation: a file for each action. Queueing and retrying are in `dispatch`.
+
+mod action;
+mod alertmanager;
+mod catalog;
+mod fault;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
+mod params;
+mod post;
+mod violation;
+mod webhook;
+
+pub use action::Job;
+pub use catalog::Actions;
+pub use fault::Fault;
+pub use violation::Violation;

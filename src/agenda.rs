@@ -1,0 +1,70 @@
+//! The agenda: the tenants that have something pending, by when it is due.
+//!
+//! A tenant with nothing pending is not on it, and so costs the sweep nothing.
+
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::{
+    error::Result,
+    model::{Moment, Tenant},
+    store::{Script, Store, keys, script},
+};
+
+static REGISTER: Script = script!("agenda/register", Write);
+static DUE: Script = script!("agenda/due", Read);
+static POSTPONE: Script = script!("agenda/postpone", Chore);
+
+/// For this long a replica does not register a tenant again. This, plus the time that the registration and
+/// the write after it may take, must stay under `GRACE` in `lua/agenda/postpone.lua`.
+const REGISTERED_FOR: Duration = Duration::from_secs(2);
+
+pub struct Agenda {
+    store: Store,
+    registered: Mutex<HashMap<Tenant, Instant>>,
+}
+
+#[derive(Deserialize)]
+pub struct DueTenants {
+    pub tenants: Vec<Tenant>,
+    pub now: Moment,
+}
+
+impl Agenda {
+    pub fn new(store: Store) -> Self {
+        Self { store, registered: Mutex::default() }
+    }
+
+    /// Must come before any write that gives the tenant something pending.
+    pub async fn register(&self, tenant: &Tenant) -> Result<()> {
+        let began = Instant::now();
+        if self.registered.lock().get(tenant).is_none_or(|at| at.elapsed() > REGISTERED_FOR) {
+            let tag = self.store.agenda_for(tenant);
+            self.store.call::<()>(&REGISTER, &tag, keys::agenda(&tag), json!({"tenant": tenant})).await?;
+            self.registered.lock().insert(tenant.clone(), began);
+        }
+        Ok(())
+    }
+
+    /// A cluster has several agendas. `tag` says which.
+    pub async fn due(&self, tag: &Tenant) -> Result<DueTenants> {
+        self.registered.lock().retain(|_, at| at.elapsed() < REGISTERED_FOR);
+        self.store.call(&DUE, tag, keys::agenda(tag), ()).await
+    }
+
+    /// Sets the tenant's next look, `next_in` microseconds from now. With None, it leaves the agenda.
+    pub async fn postpone(
+        &self,
+        tag: &Tenant,
+        tenant: &Tenant,
+        looked_at: Moment,
+        next_in: Option<u64>,
+    ) -> Result<()> {
+        let arguments = json!({"tenant": tenant, "looked_at": looked_at.0, "next_in": next_in});
+        self.store.call(&POSTPONE, tag, keys::agenda(tag), arguments).await
+    }
+}

@@ -1,0 +1,139 @@
+//! The workflows that hold something, and deleting all that one holds.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    config::Role,
+    error::{Error, Result},
+    index::{Place, Walk, reap},
+    input::{Count, input},
+    model::{DefinitionId, Family, Scope},
+    service::{Call, Operation},
+    store::{Script, keys, script},
+};
+
+static LIST: Script = script!("definitions/list", Read).alone();
+static DELETE: Script = script!("definitions/delete", Write).sharing(keys::for_replays).alone();
+
+input! {
+    pub struct List {
+        /// The most that one reply holds.
+        page_size: Count<1, 10_000> = "10000",
+        /// The `next_cursor` of the page before.
+        cursor: Option<DefinitionId>,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Definitions {
+    definitions: Vec<Definition>,
+    /// Present only when more remain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<DefinitionId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Definition {
+    definition_id: DefinitionId,
+}
+
+impl Operation for List {
+    const NAME: &str = "definitions/list";
+    const ABOUT: &str = "List the workflows that hold anything";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Definitions;
+
+    async fn run(self, call: &Call) -> Result<Definitions> {
+        for family in Family::ALL {
+            reap(call, *family).await?;
+        }
+        let indexes: Vec<_> = Family::ALL.iter().map(|family| family.by_name(&call.tenant)).collect();
+        let size = self.page_size.0 as usize;
+        let mut ids: Vec<DefinitionId> = Vec::new();
+        while ids.len() <= size {
+            let count = (size + 1 - ids.len()).min(100);
+            let arguments = json!({"after": ids.last().or(self.cursor.as_ref()), "count": count});
+            let found: Vec<DefinitionId> = call.script(&LIST, indexes.clone(), arguments).await?;
+            ids.extend_from_slice(&found);
+            if found.len() < count {
+                break;
+            }
+        }
+        let next_cursor = (ids.len() > size).then(|| ids[size - 1].clone());
+        let definitions =
+            ids.into_iter().take(size).map(|definition_id| Definition { definition_id }).collect();
+        Ok(Definitions { definitions, next_cursor })
+    }
+}
+
+input! {
+    pub struct Delete {}
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DefinitionDeleted {
+    entries_deleted: u64,
+    limiters_deleted: u64,
+    semaphores_deleted: u64,
+    replayed: bool,
+}
+
+#[derive(Deserialize)]
+struct Progress {
+    deleted: BTreeMap<Family, u64>,
+    finished: bool,
+    replayed: bool,
+}
+
+impl Progress {
+    /// A step with no places is the last.
+    async fn step(&mut self, call: &Call, family: Family, places: &[Place]) -> Result<()> {
+        let doomed = places.iter().flat_map(|place| family.keys(&call.tenant, &place.target));
+        let keys = family.index(&call.tenant).into_iter().chain(doomed).collect();
+        let arguments = json!({
+            "family": family,
+            "members": places.iter().map(|place| &place.member).collect::<Vec<_>>(),
+            "deleted": self.deleted,
+            "last": places.is_empty(),
+            "replay_id": call.replay_id(""),
+        });
+        *self = call.script(&DELETE, keys, arguments).await?;
+        Ok(())
+    }
+}
+
+impl Operation for Delete {
+    const NAME: &str = "definitions/delete";
+    const ABOUT: &str = "Delete all that the workflow `definition_id` holds; `cid` scope is untouched";
+    const ROLE: Role = Role::Admin;
+    type Reply = DefinitionDeleted;
+
+    async fn run(self, call: &Call) -> Result<DefinitionDeleted> {
+        let missing =
+            || Error::invalid("definition_id", "is missing. Send the id of the workflow to delete.");
+        let scope = Scope::Definition(call.ids.definition_id.clone().ok_or_else(missing)?);
+        let deleted = Family::ALL.iter().map(|family| (*family, 0)).collect();
+        let mut progress = Progress { deleted, finished: false, replayed: false };
+        for &family in Family::ALL {
+            let mut walk = Walk::new(call, family, &scope, "", None);
+            while !progress.finished {
+                match walk.next(usize::MAX).await?.as_slice() {
+                    [] => break,
+                    places => progress.step(call, family, places).await?,
+                }
+            }
+        }
+        progress.step(call, Family::Dedup, &[]).await?;
+        let deleted = |family| progress.deleted.get(&family).copied().unwrap_or(0);
+        Ok(DefinitionDeleted {
+            entries_deleted: deleted(Family::Dedup),
+            limiters_deleted: deleted(Family::Ratelimit),
+            semaphores_deleted: deleted(Family::Concurrency),
+            replayed: progress.replayed,
+        })
+    }
+}

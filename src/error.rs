@@ -1,0 +1,133 @@
+//! The one error type. `http::reply` turns it into a response.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidInput,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    Conflict,
+    TooLarge,
+    QuotaExceeded,
+    Unavailable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub code: Code,
+    /// What was wrong, and what to do instead.
+    pub detail: String,
+    pub field: Option<String>,
+    /// Set when the call itself was fine.
+    pub trouble: Option<Trouble>,
+}
+
+/// Why Weir could not answer a good call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// Redis is away, slow or full. Trying again may work.
+    Outage,
+    /// This replica takes no more for now. Its own retries would add to the load, so only the caller retries.
+    Overload,
+    /// Redis holds something that Weir cannot read. Trying again cannot help.
+    Damage,
+}
+
+impl Error {
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        Self { code, detail: detail.into(), field: None, trouble: None }
+    }
+
+    /// Bad input. `complaint` continues a sentence that begins with the field's name.
+    pub fn invalid(field: &str, complaint: impl fmt::Display) -> Self {
+        Self {
+            field: Some(field.to_owned()),
+            ..Self::new(Code::InvalidInput, format!("`{field}` {complaint}"))
+        }
+    }
+
+    /// The same complaint about a field that lies inside `parent`.
+    pub fn within(self, parent: &str) -> Self {
+        let Some(field) = &self.field else { return self };
+        let detail = self.detail.replacen('`', &format!("`{parent}."), 1);
+        Self { detail, field: Some(format!("{parent}.{field}")), ..self }
+    }
+
+    pub fn outage(cause: impl fmt::Display) -> Self {
+        Self::unavailable(Trouble::Outage, cause)
+    }
+
+    pub fn overload(cause: impl fmt::Display) -> Self {
+        Self::unavailable(Trouble::Overload, cause)
+    }
+
+    pub fn damage(cause: impl fmt::Display) -> Self {
+        Self::unavailable(Trouble::Damage, cause)
+    }
+
+    fn unavailable(trouble: Trouble, cause: impl fmt::Display) -> Self {
+        let detail = format!("{cause}. Repeat the call with the same `request_id`.");
+        Self { trouble: Some(trouble), ..Self::new(Code::Unavailable, detail) }
+    }
+
+    pub fn is_outage(&self) -> bool {
+        self.trouble == Some(Trouble::Outage)
+    }
+
+    pub fn status(&self) -> u16 {
+        self.code.status().0
+    }
+}
+
+impl Code {
+    fn status(self) -> (u16, &'static str) {
+        match self {
+            Self::InvalidInput => (400, "Bad Request"),
+            Self::Unauthorized => (401, "Unauthorized"),
+            Self::Forbidden => (403, "Forbidden"),
+            Self::NotFound => (404, "Not Found"),
+            Self::MethodNotAllowed => (405, "Method Not Allowed"),
+            Self::Conflict => (409, "Conflict"),
+            Self::TooLarge => (413, "Content Too Large"),
+            Self::QuotaExceeded => (429, "Too Many Requests"),
+            Self::Unavailable => (503, "Service Unavailable"),
+        }
+    }
+}
+
+/// An error as an RFC 9457 problem document.
+#[derive(Serialize, JsonSchema)]
+pub struct Problem {
+    status: u16,
+    title: &'static str,
+    /// What was wrong, and what to send instead.
+    detail: String,
+    code: Code,
+    /// For bad input, where it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl From<Error> for Problem {
+    fn from(Error { code, detail, field, .. }: Error) -> Self {
+        let (status, title) = code.status();
+        Self { status, title, detail, code, field }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Error {}

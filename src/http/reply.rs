@@ -1,0 +1,32 @@
+//! Results and errors as HTTP responses.
+
+use axum::{
+    body::Body,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+
+use crate::error::{Code, Error, Problem};
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, code) =
+            (StatusCode::from_u16(self.status()).expect("every code has a valid status"), self.code);
+        let body = serde_json::json!(Problem::from(self)).to_string();
+        let mut response =
+            (status, [(header::CONTENT_TYPE, "application/problem+json")], body).into_response();
+        let (name, value) = match code {
+            Code::Unavailable => (header::RETRY_AFTER, "1"),
+            Code::Unauthorized => (header::WWW_AUTHENTICATE, "Bearer"),
+            _ => return response,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+    }
+}
+
+pub fn json_response(json: impl Into<Body>) -> Response {
+    let mut response = Response::new(json.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}

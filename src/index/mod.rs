@@ -1,0 +1,7 @@
+//! Going over a family's index: the walk, and the lists that are built on it.
+
+mod listing;
+mod walk;
+
+pub use listing::{Found, Keyed, Listing, PageEnd};
+pub use walk::{Place, Walk, reap};

@@ -1,0 +1,103 @@
+//! Reading and setting a tenant's quotas.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    config::{QuotaLimit, Role, Tenants},
+    error::{Code, Error, Result},
+    input::input,
+    model::Family,
+    service::{Call, Operation},
+    store::{Script, keys, script},
+};
+
+static VIEW: Script = script!("quota/view", Read);
+static SET: Script = script!("quota/set", Write).sharing(keys::for_replays);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Quota {
+    limit: u64,
+    used: u64,
+    remaining: u64,
+}
+
+impl Quota {
+    pub async fn read(call: &Call, family: Family) -> Result<Self> {
+        let arguments = json!({"family": family, "quota": call.service.config.quota(family)});
+        call.script(&VIEW, family.index(&call.tenant), arguments).await
+    }
+}
+
+input! {
+    pub struct View {}
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Quotas {
+    dedup: Quota,
+    ratelimit: Quota,
+    concurrency: Quota,
+}
+
+impl Operation for View {
+    const NAME: &str = "quota/view";
+    const ABOUT: &str = "Read the tenant's quotas";
+    const ROLE: Role = Role::Viewer;
+    type Reply = Quotas;
+
+    async fn run(self, call: &Call) -> Result<Quotas> {
+        let read = |family| Quota::read(call, family);
+        let (dedup, ratelimit, concurrency) =
+            tokio::try_join!(read(Family::Dedup), read(Family::Ratelimit), read(Family::Concurrency))?;
+        Ok(Quotas { dedup, ratelimit, concurrency })
+    }
+}
+
+input! {
+    pub struct Set {
+        /// The most live entries.
+        dedup: Option<QuotaLimit>,
+        /// The most limiters.
+        ratelimit: Option<QuotaLimit>,
+        /// The most permits and waiters.
+        concurrency: Option<QuotaLimit>,
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct QuotasSet {
+    #[serde(flatten)]
+    quotas: Quotas,
+    replayed: bool,
+}
+
+impl Operation for Set {
+    const NAME: &str = "quota/set";
+    const ABOUT: &str = "Set the tenant's quotas; nothing that it holds is removed";
+    const ROLE: Role = Role::Admin;
+    type Reply = QuotasSet;
+
+    async fn run(self, call: &Call) -> Result<QuotasSet> {
+        if call.grant.tenants != Tenants::All {
+            return Err(Error::new(Code::Forbidden, "quota/set needs an admin token for all tenants."));
+        }
+        let given = [
+            (Family::Dedup, self.dedup),
+            (Family::Ratelimit, self.ratelimit),
+            (Family::Concurrency, self.concurrency),
+        ];
+        if given.iter().all(|(_, limit)| limit.is_none()) {
+            return Err(Error::invalid(
+                "dedup",
+                "is missing. Send a limit under at least one family's name.",
+            ));
+        }
+        let keys = given.iter().flat_map(|(family, _)| family.index(&call.tenant)).collect();
+        let families = given.map(
+            |(family, limit)| json!({"family": family, "limit": limit, "quota": call.service.config.quota(family)}),
+        );
+        call.script(&SET, keys, json!({"families": families, "replay_id": call.replay_id("")})).await
+    }
+}
