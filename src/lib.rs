@@ -6,6 +6,7 @@ mod access;
 mod actions;
 mod agenda;
 mod audit;
+mod background;
 mod batch;
 mod cli;
 mod concurrency;

@@ -15,6 +15,7 @@ mod expressions;
 mod faults;
 mod held;
 mod input;
+mod isolation;
 mod keys;
 mod layout;
 mod leases;

@@ -1,0 +1,11 @@
+//! One tenant, receiver, key or log reader harms only itself.
+
+mod caps;
+mod cpu;
+mod damage;
+mod descriptors;
+mod output;
+mod readiness;
+mod turns;
+mod waiting;
+mod workers;
