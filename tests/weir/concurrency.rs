@@ -78,9 +78,10 @@ async fn waiters_go_in_arrival_order_across_replicas() {
 async fn a_caller_is_shed_at_its_max_wait_and_leaves_the_line() {
     let weir = Service::start().await;
     assert_has(&weir.call(ACQUIRE, at_once(1)).await, json!({"admitted": true, "waited": 0}));
-    let shed = weir.call(ACQUIRE, with(&at_once(1), json!({"max_wait": 1}))).await;
+    let waiter = weir.hold(ACQUIRE, with(&at_once(1), json!({"max_wait": 1}))).await;
+    let shed = weir.within(1.5, "a wait of at most 1 s", waiter).await.unwrap();
     assert_has(&shed, json!({"admitted": false, "exceeded_wait_timeout": true}));
-    assert_between(&shed["waited"], 1.0..=5.0);
+    assert!(number(&shed["waited"]) >= 1.0, "{shed}");
     assert_eq!(shed.get("permit"), None);
     assert_has(&view(&weir).await, json!({"held": 1, "waiting": 0}));
 }
@@ -138,10 +139,8 @@ async fn a_waiter_whose_replica_was_killed_stops_blocking_the_line() {
     doomed.process.stop(Signal::SIGKILL).await;
     release(&weir, &holder).await;
 
-    let next = weir.call(ACQUIRE, patient(1)).await;
+    let next = weir.within(10.0, "passing the dead waiter", weir.call(ACQUIRE, patient(1))).await;
     assert_eq!(next["admitted"], true);
-    // The promise is 10 s. The rest is slack for a loaded machine.
-    assert_between(&next["waited"], 0.0..=12.0);
     assert_has(&weir.call("quota/view", json!({})).await, json!({"concurrency": {"used": 1}}));
 }
 

@@ -2,8 +2,6 @@
 
 use std::process::Command;
 
-use tokio::net::TcpStream;
-
 use crate::support::*;
 
 fn in_project(program: &str) -> Command {
@@ -25,8 +23,7 @@ async fn run_example(path: &str) -> String {
 
 /// Three replicas behind `deploy/haproxy.cfg`, on a Redis with `deploy/redis.conf`: compose's stack.
 struct Stack {
-    balancer: Client,
-    _haproxy: Process,
+    balancer: Haproxy,
     replicas: Vec<Replica>,
     _redis: RedisServer,
 }
@@ -35,18 +32,11 @@ impl Stack {
     async fn start() -> Self {
         let settings = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/redis.conf");
         let redis = RedisServer::start(&["--include", settings]).await;
-        let address = format!("127.0.0.1:{}", free_port());
-        let mut command = in_project("haproxy");
-        command.args(["-db", "-f", "deploy/haproxy.cfg"]).env("WEIR_BIND", &address);
         let mut replicas = Vec::new();
-        for number in 1..=3 {
-            let replica = Replica::start(&redis.url(), r#"heartbeat = "1s""#).await;
-            command.env(format!("WEIR_REPLICA_{number}"), &replica.address);
-            replicas.push(replica);
+        for _ in 0..3 {
+            replicas.push(Replica::start(&redis.url(), r#"heartbeat = "1s""#).await);
         }
-        let haproxy = Process::spawn(&mut command);
-        eventually("HAProxy listens", async || TcpStream::connect(&address).await.is_ok()).await;
-        Self { balancer: Client::new(&address), _haproxy: haproxy, replicas, _redis: redis }
+        Self { balancer: Haproxy::start(&replicas).await, replicas, _redis: redis }
     }
 
     /// Claims one key `times` times. Returns how many were originals, and which replicas answered.

@@ -43,16 +43,13 @@ async fn a_held_request_gets_its_200_then_newlines_then_the_answer() {
 #[tokio::test]
 async fn heartbeats_carry_plain_curl_through_a_proxy_that_cuts_idle_connections() {
     let weir = beating_every_second().await;
-    let proxy = format!("127.0.0.1:{}", free_port());
-    let config = temp_file(&format!(
-        "listen weir\n mode http\n bind {proxy}\n timeout connect 3s\n timeout client 3s\n timeout server 3s\n \
-         server replica {}\n",
-        weir.address
-    ));
-    let _haproxy = Process::spawn(Command::new("haproxy").arg("-db").arg("-f").arg(config.path()));
-    eventually("HAProxy listens", async || TcpStream::connect(&proxy).await.is_ok()).await;
+    let config = temp_file(
+        "listen weir\n mode http\n bind \"$WEIR_BIND\"\n server replica \"$WEIR_REPLICA_1\"\n \
+         timeout connect 3s\n timeout client 3s\n timeout server 3s\n",
+    );
+    let proxy = Haproxy::with_config(config.path(), std::slice::from_ref(&weir.replica)).await;
 
-    let url = format!("http://{proxy}/v1/dedup/wait");
+    let url = format!("http://{}/v1/dedup/wait", proxy.address);
     let mut curl = Process::spawn(Command::new("curl").args([
         "-sS",
         "--noproxy",
@@ -62,8 +59,7 @@ async fn heartbeats_carry_plain_curl_through_a_proxy_that_cuts_idle_connections(
         &url,
     ]));
     weir.until_holding(1).await;
-    let silent =
-        Client::new(&proxy).try_call("dedup/wait", with(&key("k"), json!({"heartbeat": false}))).await;
+    let silent = proxy.try_call("dedup/wait", with(&key("k"), json!({"heartbeat": false}))).await;
     assert_eq!(silent.status, 504, "the proxy does cut a request with no heartbeat");
     sleep(1.0).await;
     weir.call("dedup/set-metadata", metadata("k", "CS-1")).await;

@@ -109,6 +109,9 @@ fn resident_mebibytes(pid: &str) -> u64 {
     line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
 }
 
+/// Keeping just the keys and arguments of four floods would take more memory than this.
+const PILE_MIB: u64 = 40;
+
 /// 20,000 claims at once, more than a connection's queue holds. None may get an answer.
 async fn flood(weir: &Client) {
     let input = with(&claim("flood", 60), json!({"label": "x".repeat(250)}));
@@ -125,17 +128,21 @@ async fn floods_on_a_frozen_or_dead_redis_do_not_pile_up() {
     let (weir, pid) = measurable_replica(&redis).await;
     redis.freeze();
     flood(&weir).await;
-    flood(&weir).await;
-    let before = resident_mebibytes(&pid);
-    for _ in 0..4 {
-        flood(&weir).await;
+    // The allocator keeps the memory of the busiest moment so far, and the scheduler decides which flood
+    // has that moment. So memory may step up in any one round. Calls that pile up would raise it in every round.
+    let mut sizes = vec![resident_mebibytes(&pid)];
+    let has_levelled_off = |sizes: &[u64]| matches!(sizes, [.., before, after] if *after < before + PILE_MIB);
+    while !has_levelled_off(&sizes) {
+        assert!(sizes.len() <= 3, "memory grew in every round: {sizes:?} MiB");
+        for _ in 0..4 {
+            flood(&weir).await;
+        }
+        sizes.push(resident_mebibytes(&pid));
     }
-    let frozen = resident_mebibytes(&pid);
     redis.kill().await;
     flood(&weir).await;
-    let dead = resident_mebibytes(&pid);
-    // Keeping just the keys and arguments of those calls would take more.
-    assert!(frozen.max(dead) < before + 40, "{before} MiB grew to {frozen}, then {dead}");
+    sizes.push(resident_mebibytes(&pid));
+    assert!(has_levelled_off(&sizes), "memory grew once Redis was dead: {sizes:?} MiB");
 
     redis.start_again().await;
     eventually("claims work", async || weir.try_call("dedup/claim", claim("after", 60)).await.status == 200)

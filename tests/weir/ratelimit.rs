@@ -44,10 +44,10 @@ async fn bursty_admits_exactly_its_limit_and_shedding_spends_nothing() {
 #[tokio::test]
 async fn a_shed_call_passes_after_retry_after() {
     let weir = Service::start().await;
-    let limit = with(&rate("k", "smooth", 2, "3s"), json!({"max_wait": 1}));
+    let (limit, began) = (rate("k", "smooth", 1, "3s"), Instant::now());
     let replies = weir.call_all(ACQUIRE, [limit.clone(), limit.clone()]).await;
     let shed = replies.iter().find(|reply| reply["exceeded_wait_timeout"] == true).expect("one is shed");
-    assert_between(&shed["retry_after"], 1.0..=1.5);
+    assert_between(&shed["retry_after"], 3.0 - began.elapsed().as_secs_f64()..=3.0);
 
     sleep(number(&shed["retry_after"])).await;
     assert_has(&weir.call(ACQUIRE, limit).await, json!({"admitted": true, "waited": 0}));

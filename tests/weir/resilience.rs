@@ -1,25 +1,21 @@
 //! What Weir asks of Redis, and what it does when Redis fails.
 
-use std::time::Instant;
-
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 
 use crate::support::input::*;
 use crate::support::*;
 
 async fn assert_unavailable(weir: &Client) {
-    let start = Instant::now();
     let calls = [
         weir.try_call("dedup/claim", claim("during", 60)),
         weir.try_call("dedup/view", key("k")),
         weir.try_call("ratelimit/acquire", rate("k", "smooth", 1, "1s")),
         weir.try_call("quota/view", json!({})),
     ];
-    let (replies, readiness) = tokio::join!(join_all(calls), weir.get("/readyz"));
+    let (replies, readiness) = weir.promptly(join(join_all(calls), weir.get("/readyz"))).await;
     for reply in replies {
         reply.problem(503, "unavailable");
     }
-    assert!(start.elapsed().as_secs() < 10, "a 503 must not keep its caller waiting");
     assert_eq!((readiness.status, weir.get("/healthz").await.status), (503, 200));
 }
 
@@ -103,16 +99,23 @@ async fn a_wait_that_runs_out_during_an_outage_does_not_guess() {
     };
     let (reply, ()) =
         tokio::join!(weir.try_call("dedup/wait", with(&key("k"), json!({"timeout": 2}))), outage);
-    reply.problem(503, "unavailable");
+    assert!(
+        text(&reply.problem(503, "unavailable")["detail"]).contains("when the wait ran out"),
+        "{reply:?}"
+    );
 }
 
 #[tokio::test]
-async fn a_full_redis_refuses_new_claims_but_lets_entries_be_read_and_deleted() {
+async fn a_full_redis_refuses_claims_but_lets_entries_be_read_and_deleted() {
     let (redis, weir) = durable_pair().await;
     redis.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
-    weir.try_call("dedup/claim", claim("new", 60)).await.problem(503, "unavailable");
-    assert_ne!(weir.try_call("dedup/claim", claim("k", 60)).await.json()["duplicate"], false);
-    assert_has(&weir.call("dedup/view", key("k")).await, json!({"exists": true}));
+    // A duplicate is a write too, since it raises the entry's count.
+    for name in ["new", "k"] {
+        let refusal = weir.try_call("dedup/claim", claim(name, 60)).await.problem(503, "unavailable");
+        assert!(text(&refusal["detail"]).contains("Redis is full"), "{refusal}");
+    }
+    assert_has(&weir.call("dedup/view", key("new")).await, json!({"exists": false}));
+    assert_has(&weir.call("dedup/view", key("k")).await, json!({"exists": true, "duplicates": 0}));
     assert_has(&weir.call("dedup/delete", key("k")).await, json!({"deleted": true}));
 }
 

@@ -110,9 +110,18 @@ async fn a_reservation_is_resumed_on_another_replica() {
 
     let resumed =
         other.call("ratelimit/acquire", with(&limit, json!({"request_id": "r", "max_wait": 60}))).await;
-    assert_has(&resumed, json!({"admitted": true, "replayed": true, "admit_at": booked["admit_at"]}));
+    assert_has(&resumed, json!({"admitted": true, "replayed": true}));
+    // A replica that is over 0.4 s late for a slot moves it, so the slot may be later than it was booked.
+    assert!(millis(&resumed["admit_at"]) >= millis(&booked["admit_at"]), "{booked} became {resumed}");
     let after_the_slot = other.call("ratelimit/acquire", attempt(&booking(&limit), "r")).await;
-    assert_has(&after_the_slot, json!({"admitted": true, "retry_after": 0, "admit_at": booked["admit_at"]}));
+    assert_has(&after_the_slot, json!({"admitted": true, "retry_after": 0, "admit_at": resumed["admit_at"]}));
+
+    // A slot that is still far off cannot have been missed, so it is exactly the same.
+    let distant = attempt(&booking(&rate("hourly", "smooth", 1, "1h")), "r");
+    weir.call("ratelimit/acquire", rate("hourly", "smooth", 1, "1h")).await;
+    let booked = weir.call("ratelimit/acquire", distant.clone()).await;
+    let repeat = other.call("ratelimit/acquire", distant).await;
+    assert_has(&repeat, json!({"admitted": false, "replayed": true, "admit_at": booked["admit_at"]}));
 }
 
 #[tokio::test]

@@ -5,12 +5,11 @@ use std::process::Command;
 use crate::support::input::*;
 use crate::support::*;
 
-/// Runs a command that must refuse to serve, and returns its exit code and message.
-async fn refusal(command: &mut Command) -> (i32, String) {
+/// Runs a command that must refuse to serve, with status 2, and returns its message.
+async fn refusal(command: &mut Command) -> String {
     let mut process = Process::spawn(command);
-    let code = process.exited().await.code().unwrap();
-    assert_ne!(code, 0);
-    (code, process.stderr())
+    assert_eq!(process.exited().await.code(), Some(2), "{}", process.stderr());
+    process.stderr()
 }
 
 #[tokio::test]
@@ -45,12 +44,9 @@ async fn a_config_error_names_its_file_line_and_cause() {
         ),
     ] {
         let file = temp_file(&config);
-        let (code, message) = refusal(serve_command(&redis.url()).arg("--config").arg(file.path())).await;
+        let message = refusal(serve_command(&redis.url()).arg("--config").arg(file.path())).await;
         let place = format!("{}:{line}:", file.path().display());
-        assert!(
-            code == 2 && message.contains(&place) && message.contains(cause),
-            "{config}\n{code}: {message}"
-        );
+        assert!(message.contains(&place) && message.contains(cause), "{config}\n{message}");
     }
 }
 
@@ -58,9 +54,9 @@ async fn a_config_error_names_its_file_line_and_cause() {
 async fn a_missing_config_file_or_an_empty_admin_token_does_not_leave_the_service_open() {
     let (redis, folder) = (Redis::start().await, tempfile::tempdir().unwrap());
     let missing = folder.path().join("missing.toml");
-    let (_, message) = refusal(serve_command(&redis.url()).arg("--config").arg(missing)).await;
+    let message = refusal(serve_command(&redis.url()).arg("--config").arg(missing)).await;
     assert!(message.contains("missing.toml"), "{message}");
-    let (_, message) = refusal(serve_command(&redis.url()).env("WEIR_ADMIN_TOKEN", "")).await;
+    let message = refusal(serve_command(&redis.url()).env("WEIR_ADMIN_TOKEN", "")).await;
     assert!(message.contains("WEIR_ADMIN_TOKEN"), "{message}");
 }
 
@@ -70,7 +66,7 @@ async fn with_no_token_only_loopback_is_served() {
     // The port is ours already, so a broken guard still cannot listen beyond loopback.
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let everywhere = format!("0.0.0.0:{}", taken.local_addr().unwrap().port());
-    let (_, message) =
+    let message =
         refusal(&mut weir_command(&["serve", "--listen", &everywhere, "--redis-url", &redis.url()])).await;
     assert!(message.contains("--open"), "{message}");
 }
@@ -78,7 +74,7 @@ async fn with_no_token_only_loopback_is_served() {
 #[tokio::test]
 async fn a_redis_that_evicts_is_refused_unless_allowed() {
     let redis = RedisServer::start(&["--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru"]).await;
-    let (_, message) = refusal(&mut serve_command(&redis.url())).await;
+    let message = refusal(&mut serve_command(&redis.url())).await;
     assert!(message.contains("volatile-lru") && message.contains("allow_eviction"), "{message}");
     Replica::start(&redis.url(), "allow_eviction = true").await.call("dedup/claim", claim("k", 60)).await;
 }
@@ -87,7 +83,7 @@ async fn a_redis_that_evicts_is_refused_unless_allowed() {
 async fn a_newer_storage_format_is_refused() {
     let redis = Redis::start().await;
     redis.on_key::<()>("SET", "weir:format", &["2"]).await;
-    let (_, message) = refusal(&mut serve_command(&redis.url())).await;
+    let message = refusal(&mut serve_command(&redis.url())).await;
     assert!(message.contains("format"), "{message}");
     assert_eq!(redis.on_key::<String>("GET", "weir:format", &[]).await, "2");
 }
@@ -103,10 +99,9 @@ async fn a_redis_user_and_password_work_and_are_never_logged() {
     weir.call("dedup/set-metadata", metadata("k", "x")).await;
     assert_has(&waiter.await.unwrap(), json!({"metadata": "x"}));
 
-    let wrong_password = Process::spawn(&mut serve_command(&url("hunter2-wrong")));
-    eventually("it complains", async || !wrong_password.stderr().is_empty()).await;
-    let (_, wrong_scheme) = refusal(&mut serve_command(&url("hunter2").replace("redis:", "http:"))).await;
-    for log in [weir.process.stderr(), wrong_password.stderr(), wrong_scheme] {
+    let wrong_password = refusal(&mut serve_command(&url("hunter2-wrong"))).await;
+    let wrong_scheme = refusal(&mut serve_command(&url("hunter2").replace("redis:", "http:"))).await;
+    for log in [weir.process.stderr(), wrong_password, wrong_scheme] {
         assert!(!log.contains("hunter2"), "{log}");
     }
 }

@@ -1,7 +1,5 @@
 //! `dedup/wait`: every way in which it ends, with keyspace notifications and without.
 
-use std::time::Duration;
-
 use tokio::task::JoinHandle;
 
 use crate::support::input::*;
@@ -14,13 +12,21 @@ async fn claim_and_wait(weir: &Client, name: &str) -> JoinHandle<Value> {
     weir.hold("dedup/wait", key(name)).await
 }
 
-/// The promise is one second. The rest is slack for a loaded machine.
-async fn assert_ends(waiter: JoinHandle<Value>, reason: &str) -> Value {
-    let ended = tokio::time::timeout(Duration::from_secs(4), waiter).await;
-    let reply = ended.unwrap_or_else(|_| panic!("the wait missed `{reason}`")).unwrap();
+/// Call it right after the event that should end the wait. Weir promises to notice within a second.
+async fn assert_ends(weir: &Client, waiter: JoinHandle<Value>, reason: &str) -> Value {
+    let reply = weir.within(1.0, &format!("noticing `{reason}`"), waiter).await.unwrap();
     assert_has(&reply, json!({"reason": reason, "existed_during_wait": true}));
     assert_eq!(reply.get("metadata").is_some(), reason == "metadata", "{reply}");
     reply
+}
+
+async fn assert_notices_expiry(weir: &Client) {
+    let entry = weir.call("dedup/claim", claim("brief", 2)).await;
+    let waiter = weir.hold("dedup/wait", key("brief")).await;
+    // Redis runs on this machine, so its clock is ours.
+    let left_ms = millis(&entry["expires_at"]) - jiff::Timestamp::now().as_millisecond();
+    sleep(left_ms.max(0) as f64 / 1000.0).await;
+    assert_ends(weir, waiter, "expired").await;
 }
 
 #[tokio::test]
@@ -41,16 +47,16 @@ async fn a_wait_ends_at_once_when_there_is_nothing_to_wait_for() {
 #[tokio::test]
 async fn a_wait_ends_on_expiry_or_on_its_own_timeout() {
     let weir = Service::start().await;
-    weir.call_all("dedup/claim", [claim("brief", 2), claim("lasting", 0)]).await;
-    let expiring = weir.hold("dedup/wait", key("brief")).await;
-    let patient = weir.hold("dedup/wait", key("lasting")).await;
-    let impatient = weir.hold("dedup/wait", with(&key("lasting"), json!({"timeout": 1}))).await;
+    let patient = claim_and_wait(&weir, "lasting").await;
+    assert_notices_expiry(&weir).await;
 
-    assert_between(&assert_ends(impatient, "timeout").await["waited"], 1.0..=4.0);
-    assert_ends(expiring, "expired").await;
+    let impatient = weir.hold("dedup/wait", with(&key("lasting"), json!({"timeout": 1}))).await;
+    let reply = weir.within(1.5, "a wait with a timeout of 1 s", impatient).await.unwrap();
+    assert_has(&reply, json!({"reason": "timeout", "existed_during_wait": true}));
+    assert!(number(&reply["waited"]) >= 1.0 && reply.get("metadata").is_none(), "{reply}");
     assert!(!patient.is_finished(), "one waiter's timeout ended another's wait");
     weir.call("dedup/delete", key("lasting")).await;
-    assert_ends(patient, "deleted").await;
+    assert_ends(&weir, patient, "deleted").await;
 }
 
 #[tokio::test]
@@ -58,11 +64,11 @@ async fn redis_cli_wakes_waiters() {
     let weir = Service::start().await;
     let waiter = claim_and_wait(&weir, "set").await;
     weir.redis.on_key::<()>("HSET", &entry_key("set"), &["metadata", "by hand"]).await;
-    assert_eq!(assert_ends(waiter, "metadata").await["metadata"], "by hand");
+    assert_eq!(assert_ends(&weir, waiter, "metadata").await["metadata"], "by hand");
 
     let waiter = claim_and_wait(&weir, "removed").await;
     weir.redis.on_key::<()>("DEL", &entry_key("removed"), &[]).await;
-    assert_ends(waiter, "deleted").await;
+    assert_ends(&weir, waiter, "deleted").await;
 }
 
 #[tokio::test]
@@ -72,7 +78,7 @@ async fn deleting_a_definition_wakes_its_waiters() {
     weir.call("dedup/claim", with(&own, json!({"period": 600}))).await;
     let waiter = weir.hold("dedup/wait", own).await;
     weir.call("definitions/delete", json!({"definition_id": "wf"})).await;
-    assert_ends(waiter, "deleted").await;
+    assert_ends(&weir, waiter, "deleted").await;
 }
 
 #[tokio::test]
@@ -91,7 +97,7 @@ async fn a_wait_follows_the_claim_that_it_first_saw() {
     other.call("dedup/claim", by_the_same_run).await;
     other.call("dedup/set-metadata", metadata("k", "the successor's")).await;
     weir.replica.process.signal(Signal::SIGCONT);
-    assert_ends(waiter, "deleted").await;
+    assert_ends(&weir, waiter, "deleted").await;
 }
 
 #[tokio::test]
@@ -117,7 +123,7 @@ async fn waiters_end_when_notifications_are_lost() {
         let waiter = claim_and_wait(&weir, name).await;
         redis.run::<()>(mishap).await;
         redis.run::<()>(&["HSET", &entry_key(name), "metadata", name]).await;
-        assert_ends(waiter, "metadata").await;
+        assert_ends(&weir, waiter, "metadata").await;
     }
 }
 
@@ -127,7 +133,7 @@ async fn waiters_end_after_flushall_which_notifies_nobody() {
     let weir = Replica::start(&redis.url(), "").await;
     let waiter = claim_and_wait(&weir, "k").await;
     redis.run::<()>(&["FLUSHALL"]).await;
-    assert_ends(waiter, "deleted").await;
+    assert_ends(&weir, waiter, "deleted").await;
 }
 
 #[tokio::test]
@@ -137,13 +143,13 @@ async fn waiters_end_on_a_crowded_redis_that_denies_config() {
     redis.run::<()>(&["EVAL", "for n = 1, 10000 do redis.call('SETEX', n, 600, n) end", "0"]).await;
     let weir = Replica::start(&redis.url(), "").await;
 
-    weir.call("dedup/claim", claim("brief", 2)).await;
-    let expiring = weir.hold("dedup/wait", key("brief")).await;
-    let (answered, deleted) = (claim_and_wait(&weir, "set").await, claim_and_wait(&weir, "gone").await);
+    let answered = claim_and_wait(&weir, "set").await;
     weir.call("dedup/set-metadata", metadata("set", "CS-1")).await;
-    weir.call("dedup/delete", key("gone")).await;
+    assert_ends(&weir, answered, "metadata").await;
 
-    assert_ends(answered, "metadata").await;
-    assert_ends(deleted, "deleted").await;
-    assert_between(&assert_ends(expiring, "expired").await["waited"], 0.0..=3.0);
+    let deleted = claim_and_wait(&weir, "gone").await;
+    weir.call("dedup/delete", key("gone")).await;
+    assert_ends(&weir, deleted, "deleted").await;
+
+    assert_notices_expiry(&weir).await;
 }

@@ -8,7 +8,7 @@ const HOOK: &str = "[actions.case]\nkind = 'webhook'\ntenants = ['*']\n";
 async fn assert_refused(redis: &Redis, config: &str, line: usize, fix: &str) {
     let file = temp_file(config);
     let mut process = Process::spawn(serve_command(&redis.url()).arg("--config").arg(file.path()));
-    assert!(!process.exited().await.success(), "{config}");
+    assert_eq!(process.exited().await.code(), Some(2), "{config}");
     let (output, place) =
         (process.stdout() + &process.stderr(), format!("{}:{line}:", file.path().display()));
     assert!(output.contains(&place) && output.contains(fix), "{config}\n{output}");
@@ -60,7 +60,7 @@ async fn a_kubernetes_action_needs_namespaces_and_a_sound_kubeconfig() {
     let kubeconfig = temp_file("users: [{name: weir, user: {token: hunter2}");
     let file = temp_file(&super::api_server::config(kubeconfig.path()));
     let mut process = Process::spawn(serve_command(&redis.url()).arg("--config").arg(file.path()));
-    assert!(!process.exited().await.success());
+    assert_eq!(process.exited().await.code(), Some(2));
     let output = process.stdout() + &process.stderr();
     assert!(output.contains("kubeconfig is malformed") && !output.contains("hunter2"), "{output}");
 }

@@ -16,14 +16,6 @@ const INJECTED: &str = "//main//img | //main//b | //dialog//img | //dialog//b";
 const ROWS: &str = "//tbody/tr";
 const PANEL: &str = "//section[@aria-label='Activity']";
 
-fn ids(execution: &str, activity: &str) -> Value {
-    json!({"execution_id": execution, "activity_id": activity})
-}
-
-fn start(execution: &str, activity: &str, action: &str) -> Value {
-    with(&ids(execution, activity), json!({"action": action, "block": false}))
-}
-
 /// Makes the runs `sent`, `stuck` (throttled) and `broken` (failed, with markup in its error).
 async fn three_runs(weir: &Client) {
     for (run, action) in [("sent", "email"), ("stuck", "email"), ("broken", "lookup")] {

@@ -158,7 +158,8 @@ async fn a_repeated_dispatch_gets_its_first_reply() {
     let first = weir.call("actions/dispatch", input("api")).await;
     assert_eq!(second.call("actions/dispatch", input("api")).await, with(&first, json!({"replayed": true})));
     let other_target = weir.call("actions/dispatch", input("db")).await;
-    assert_ne!(other_target["execution_id"], first["execution_id"]);
+    assert_has(&other_target, json!({"replayed": false, "results": [{"result": "queued"}, {}]}));
+    assert_ne!(text(&other_target["execution_id"]), text(&first["execution_id"]));
 }
 
 #[tokio::test]
@@ -204,7 +205,7 @@ async fn one_bad_part_refuses_the_whole_violation() {
     }
     let huge =
         weir.try_call("actions/dispatch", with(&good, json!({"message": "x".repeat(16 * 1024)}))).await;
-    assert!(huge.status / 100 == 4 && huge.body.contains("16"), "{huge:?}");
+    assert!(text(&huge.problem(413, "too_large")["detail"]).contains("16"), "{huge:?}");
     assert_eq!(weir.redis.keys("weir:{default}*").await, [""; 0]);
     assert_eq!(
         results(&weir, with(&good, json!({"message": "x".repeat(15 * 1024)}))).await,

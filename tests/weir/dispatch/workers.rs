@@ -110,24 +110,36 @@ async fn the_throttle_delays_actions_and_loses_none() {
     assert!(activities.iter().any(|activity| millis(&activity["updated_at"]) - first_created >= 2000));
 }
 
-#[tokio::test]
-async fn a_throttled_action_takes_no_worker_and_may_be_cancelled_or_time_out() {
-    let settings = "[dispatch]\nworkers = 1\n[throttle]\ntimeout = '4s'\nlimits.once = '1/hour'";
-    let (weir, hook) = dispatcher(settings, [ok()]).await;
-    let by_a_runner = json!({"execution_id": "run", "activity_id": "a", "action": "once"});
-    weir.call("activities/start", by_a_runner).await;
-    let (cancelled, left) = (queue(&weir, "a", "once").await, queue(&weir, "b", "once").await);
-    weir.until_status(&cancelled, "throttled").await;
-    assert_eq!(results(&weir, violation("a", &["once"])).await, json!(["duplicate"]));
-    weir.call("activities/cancel", cancelled.clone()).await;
-    weir.until_status(&queue(&weir, "c", "safe").await, "succeeded").await;
+/// A service whose `once` actions are all throttled, since a runner has used up the limit.
+async fn at_the_limit(settings: &str) -> (Service, Hook) {
+    let (weir, hook) = dispatcher(&format!("throttle.limits.once = '1/hour'\n{settings}"), [ok()]).await;
+    weir.call("activities/start", input::start("run", "a", "once")).await;
+    (weir, hook)
+}
 
-    let lines = weir.replica.audit_lines(4).await;
-    assert_eq!(column(&lines.clone().into(), "result"), json!(["duplicate", "error", "ok", "error"]));
-    assert_has(&lines[1], cancelled);
-    assert_has(&lines[3], left.clone());
-    assert_has(&weir.activity(&left).await, json!({"status": "timed_out", "throttle": {"count": 1}}));
+#[tokio::test]
+async fn a_throttled_action_takes_no_worker_and_may_be_cancelled() {
+    let (weir, hook) = at_the_limit("dispatch.workers = 1").await;
+    let throttled = queue(&weir, "a", "once").await;
+    weir.until_status(&throttled, "throttled").await;
+    assert_eq!(results(&weir, violation("a", &["once"])).await, json!(["duplicate"]));
+    weir.until_status(&queue(&weir, "b", "safe").await, "succeeded").await;
+    weir.replica.audit_lines(2).await;
+    weir.call("activities/cancel", throttled.clone()).await;
+
+    let cancelled = with(&throttled, json!({"result": "error"}));
+    let lines = weir.replica.audit_lines(3).await;
+    assert_has(&lines.into(), json!([{"result": "duplicate"}, {"result": "ok"}, cancelled]));
     assert_eq!(hook.count(), 1);
+}
+
+#[tokio::test]
+async fn a_throttled_action_times_out() {
+    let (weir, hook) = at_the_limit("throttle.timeout = '1s'").await;
+    let ids = queue(&weir, "a", "once").await;
+    assert_has(&weir.replica.audit_lines(1).await.into(), json!([with(&ids, json!({"result": "error"}))]));
+    assert_has(&weir.activity(&ids).await, json!({"status": "timed_out", "throttle": {"count": 1}}));
+    assert_eq!(hook.count(), 0);
 }
 
 /// A service in the middle of an action of each kind, and a second replica that could take over.
@@ -170,6 +182,8 @@ async fn sigterm_lets_a_running_action_finish_and_leaves_the_queue_to_others() {
     hook.received(1).await;
     let waiting = queue(&weir, "b", "once").await;
     weir.replica.process.signal(Signal::SIGTERM);
+    weir.replica.process.line_with("draining").await;
+    // Time for a replica that does not wait for its action to exit.
     sleep(1.0).await;
     hook.release();
     assert!(weir.replica.process.exited().await.success());

@@ -213,11 +213,10 @@ async fn a_late_call_of_an_old_attempt_does_not_start_a_retried_activity_again()
 async fn an_execution_too_large_for_one_script_is_viewed_whole() {
     let weir = Service::start().await;
     let after = json!({"after": vec!["x".repeat(200); 100]});
-    weir.call_all(
-        "activities/start",
-        (0..60).map(|n| with(&start("run", &format!("a{n}"), "scan"), after.clone())),
-    )
-    .await;
+    // One at a time: sent together, these large calls would have to share the 2.5 s that each may wait for Redis.
+    for n in 0..60 {
+        weir.call("activities/start", with(&start("run", &format!("a{n}"), "scan"), after.clone())).await;
+    }
     let run = weir.call("executions/view", json!({"execution_id": "run"})).await;
     let ids = column(&run["activities"], "activity_id");
     assert_eq!(ids.as_array().unwrap().iter().map(text).collect::<std::collections::HashSet<_>>().len(), 60);

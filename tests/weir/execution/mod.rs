@@ -4,6 +4,7 @@ mod activities;
 mod listing;
 mod throttle;
 
+use crate::support::input::{ids, start};
 use crate::support::*;
 
 /// Retries too slow to happen within a test, so that only calls change anything.
@@ -13,15 +14,6 @@ const ONE_EMAIL_AN_HOUR: &str = r#"
     retry_max = "20m"
     limits = { email = "1/hour" }
 "#;
-
-fn ids(execution: &str, activity: &str) -> Value {
-    json!({"execution_id": execution, "activity_id": activity})
-}
-
-/// A start that is not held.
-fn start(execution: &str, activity: &str, action: &str) -> Value {
-    with(&ids(execution, activity), json!({"action": action, "block": false}))
-}
 
 fn held_email(execution: &str, activity: &str) -> Value {
     with(&ids(execution, activity), json!({"action": "email"}))

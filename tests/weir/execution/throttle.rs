@@ -79,7 +79,8 @@ async fn a_caller_that_hung_up_is_not_started() {
     let weir = after_one_email(&quick_retries("1/hour", "1h")).await;
     weir.hold("activities/start", held_email("run", "a")).await.abort();
     weir.until_holding(0).await;
-    sleep(0.3).await;
+    // A replica sends its writes in order, so any attempt that was under way is done after this one.
+    weir.call("dedup/delete", input::key("k")).await;
     let before = weir.activity(&ids("run", "a")).await;
     sleep(0.5).await;
     assert_eq!(weir.activity(&ids("run", "a")).await, before);

@@ -1,11 +1,8 @@
 //! What is under test: the shipped HAProxy, three replicas, and a Redis with the settings under which the
 //! guarantees are promised.
 
-use std::process::Command;
-
 use futures_util::future::join_all;
 use tempfile::NamedTempFile;
-use tokio::net::TcpStream;
 
 use super::history::Quota;
 use super::workload::{TENANTS, target};
@@ -66,7 +63,7 @@ impl Deployment {
 
 pub struct Stack {
     pub proxy: Client,
-    _haproxy: Process,
+    _haproxy: Haproxy,
     pub replicas: Vec<Replica>,
     pub redis: Deployment,
     pub hook: Hook,
@@ -83,16 +80,11 @@ impl Stack {
              dispatch.action_timeout = '2s'\n\
              [actions.once]\n{webhook}\n[actions.safe]\n{webhook}\nidempotent = true"
         ));
-        let [front, backs @ ..] = [(); 4].map(|()| format!("127.0.0.1:{}", free_port()));
-        let replicas = join_all(backs.iter().map(|address| serve(address, &redis, &config))).await;
+        let addresses = [(); 3].map(|()| format!("127.0.0.1:{}", free_port()));
+        let replicas = join_all(addresses.iter().map(|address| serve(address, &redis, &config))).await;
+        let haproxy = Haproxy::start(&replicas).await;
 
-        let mut haproxy = Command::new("haproxy");
-        haproxy.args(["-db", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/haproxy.cfg")]);
-        haproxy.env("WEIR_BIND", &front).envs((1..).map(|n| format!("WEIR_REPLICA_{n}")).zip(backs));
-        let _haproxy = Process::spawn(&mut haproxy);
-        eventually("HAProxy listens", async || TcpStream::connect(&front).await.is_ok()).await;
-
-        let stack = Self { proxy: Client::new(&front), _haproxy, replicas, redis, hook, config };
+        let stack = Self { proxy: haproxy.clone(), _haproxy: haproxy, replicas, redis, hook, config };
         stack.until_writable().await;
         stack
     }

@@ -49,7 +49,8 @@ async fn a_repeat_is_charged_once_and_a_refusal_not_at_all() {
     assert_has(&weir.call(ACQUIRE_ALL, of(&["a", "b"])).await, json!({"admitted": true, "replayed": true}));
     weir.try_call(ACQUIRE_ALL, of(&["a", "c", "d"])).await.problem(429, "quota_exceeded");
     for keys in [&["a"][..], &["a", "a"]] {
-        assert_eq!(weir.try_call(ACQUIRE_ALL, of(keys)).await.status, 400);
+        let problem = weir.try_call(ACQUIRE_ALL, of(keys)).await.problem(400, "invalid_input");
+        assert!(text(&problem["field"]).starts_with("limits"), "{problem}");
     }
     assert_has(&weir.call("ratelimit/view", key("c")).await, json!({"exists": false}));
     assert_has(&weir.call(ACQUIRE, rate("a", "bursty", 10, "24h")).await, json!({"remaining": 8}));

@@ -1,5 +1,7 @@
 //! What moves a promised slot: a pause, a cancel or an outage.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
 use tokio::task::JoinHandle;
 
@@ -83,11 +85,14 @@ async fn a_caller_pushed_past_its_max_wait_is_shed_with_the_time_it_waited() {
     let (one, other) = two_replicas().await;
     let limit = with(&rate("k", "strict", 1, "4s"), json!({"max_wait": "1m"}));
     one.call(ACQUIRE, limit.clone()).await;
+    let began = Instant::now();
     let held = one.hold(ACQUIRE, limit).await;
+    let held_since = Instant::now();
     pause(&other, "1h").await;
+    let at_least = held_since.elapsed().as_secs_f64();
     let reply = held.await.unwrap();
     assert_has(&reply, json!({"admitted": false, "exceeded_wait_timeout": true}));
-    assert_between(&reply["waited"], 0.001..=30.0);
+    assert_between(&reply["waited"], at_least..=began.elapsed().as_secs_f64() + 0.001);
 }
 
 #[tokio::test]
@@ -112,5 +117,6 @@ async fn only_the_last_unmoved_slot_is_given_back_and_its_caller_is_shed() {
         assert!(!cancel("next").await);
         one.call("ratelimit/delete", key("k")).await;
     }
-    assert_eq!(one.try_call("ratelimit/cancel", key("k")).await.status, 400);
+    let unnamed = one.try_call("ratelimit/cancel", key("k")).await;
+    assert_eq!(unnamed.problem(400, "invalid_input")["field"], "request_id");
 }

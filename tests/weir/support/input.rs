@@ -25,6 +25,16 @@ pub fn booking(rate: &Value) -> Value {
     super::with(rate, json!({"max_wait": "24h", "block": false}))
 }
 
+/// What names an activity.
+pub fn ids(execution: &str, activity: &str) -> Value {
+    json!({"execution_id": execution, "activity_id": activity})
+}
+
+/// An `activities/start` that returns at once, even if it is throttled.
+pub fn start(execution: &str, activity: &str, action: &str) -> Value {
+    super::with(&ids(execution, activity), json!({"action": action, "block": false}))
+}
+
 /// Where Redis keeps the default tenant's entry for `key`.
 pub fn entry_key(key: &str) -> String {
     format!("weir:{{default}}:dedup:cid:{key}")

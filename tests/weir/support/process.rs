@@ -1,10 +1,8 @@
 //! A child process whose output is captured, and which never outlives its test.
 
 use std::io::{BufRead, BufReader, Read};
-use std::net::TcpListener;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -13,18 +11,6 @@ use nix::unistd::Pid;
 use parking_lot::Mutex;
 
 use super::eventually;
-
-/// A free loopback port below the ephemeral range, so that no outgoing connection takes it while
-/// its server restarts.
-pub fn free_port() -> u16 {
-    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| rand::random_range(12_000..30_000).into());
-    loop {
-        let port = NEXT.fetch_add(1, Ordering::Relaxed);
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
-            return port;
-        }
-    }
-}
 
 pub struct Process {
     child: Child,

@@ -128,6 +128,19 @@ impl RedisServer {
         eventually(&format!("{words:?} on port {} says {wanted}", self.port), says).await;
     }
 
+    /// Waits until `replicas` replicas have every write so far. Redis calls a replica `online` sooner, even
+    /// before it has begun to send it new writes.
+    pub async fn until_replicated(&self, replicas: usize) {
+        // WAIT covers only what its own connection wrote. PUBLISH is replicated, and leaves no key behind.
+        let mut write_and_wait = redis::pipe();
+        write_and_wait.publish("replicated", "").ignore().cmd("WAIT").arg(replicas).arg(500);
+        eventually("the replicas have every write", async || {
+            let (reached,): (usize,) = write_and_wait.query_async(&mut self.connect().await).await.unwrap();
+            reached >= replicas
+        })
+        .await;
+    }
+
     /// Shuts down cleanly. The data survives if the server was started with `--appendonly yes`.
     pub async fn stop(&mut self) {
         self.end(Signal::SIGTERM).await;

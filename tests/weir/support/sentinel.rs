@@ -26,6 +26,7 @@ impl Sentinel {
             replica.run::<()>(&["REPLICAOF", "127.0.0.1", &port]).await;
             replica.until_says(&["INFO", "replication"], "master_link_status:up").await;
         }
+        servers[0].until_replicated(replicas).await;
         let config = format!(
             "sentinel monitor weir 127.0.0.1 {port} 2\n\
              sentinel down-after-milliseconds weir 1500\n\

@@ -11,7 +11,7 @@ async fn notifications_wake_waiters_on_every_shard() {
     join_all((0..SHARDS).map(async |shard| {
         let tenant = cluster.tenant_on(shard).await;
         let waiter = waiter(&weir.tenant(&tenant), "k").await;
-        assert_notified(&cluster.nodes[shard], &tenant, "k", waiter).await;
+        assert_notified(&weir, &cluster.nodes[shard], &tenant, "k", waiter).await;
     }))
     .await;
 }
@@ -35,7 +35,7 @@ async fn claims_waiters_and_work_follow_a_moving_slot() {
     tokio::join!(claim_the_rest, cluster.move_slot(&tenant, 2));
     assert_eq!(count(&replies, "duplicate"), 130);
     assert_eq!(count(&weir.call_all("dedup/claim", claims()).await, "duplicate"), 260);
-    assert_notified(&cluster.nodes[2], &tenant, "waited", waiter).await;
+    assert_notified(&weir, &cluster.nodes[2], &tenant, "waited", waiter).await;
     assert_dispatches(&weir, "after-the-move").await;
 }
 
@@ -79,5 +79,5 @@ async fn a_shard_fails_over_with_its_acknowledged_claims_and_its_waiters() {
     until_answered(&weir, "dedup/view", key("k")).await;
     cluster.nodes[old].start_again().await;
     assert_has(&until_answered(&weir, "dedup/claim", claim("k", 600)).await, json!({"duplicate": true}));
-    assert_notified(&cluster.nodes[old + SHARDS], "default", "k", waiter).await;
+    assert_notified(&weir, &cluster.nodes[old + SHARDS], "default", "k", waiter).await;
 }

@@ -1,5 +1,7 @@
 //! Failovers under Sentinel, and what `min_replicas` adds.
 
+use std::cell::Cell;
+
 use super::*;
 
 fn retriable(n: usize) -> Value {
@@ -20,11 +22,13 @@ async fn a_script_flush_goes_unnoticed_and_a_failover_is_followed_unaided() {
     assert_eq!(count(&replies, "duplicate"), 0);
 
     let waiter = waiter(&weir, "waited").await;
+    // Without `min_replicas`, a failover may lose the claim that the waiter follows.
+    redis.servers[0].until_replicated(1).await;
     redis.sentinels[0].kill().await;
     redis.kill_primary().await;
-    promptly(&weir, "dedup/claim", claim("after", 60)).await.problem(503, "unavailable");
-    assert_has(&until_answered(&weir, "dedup/claim", claim("after", 60)).await, json!({"duplicate": false}));
-    assert_notified(&redis.servers[1], "default", "waited", waiter).await;
+    promptly(&weir, "dedup/claim", retriable(1000)).await.problem(503, "unavailable");
+    assert_has(&until_answered(&weir, "dedup/claim", retriable(1000)).await, json!({"duplicate": false}));
+    assert_notified(&weir, &redis.servers[1], "default", "waited", waiter).await;
     assert_dispatches(&weir, "pod").await;
 }
 
@@ -75,12 +79,19 @@ async fn without_its_replica_a_write_or_its_replay_is_refused_and_reads_go_on() 
         assert!(text(&refusal["detail"]).contains("min_replicas"), "{refusal}");
     }
     eventually("a read overtakes a write that waits for the replica", async || {
-        let read = async {
-            primary.until_says(&["INFO", "clients"], "blocked_clients:1").await;
-            weir.call("dedup/view", key("k0")).await;
-            primary.info("blocked_clients").await == 1
+        let answered = Cell::new(false);
+        let write = async {
+            weir.try_call("dedup/claim", retriable(1)).await;
+            answered.set(true);
         };
-        tokio::join!(weir.try_call("dedup/claim", retriable(1)), read).1
+        let read = async {
+            // The write waits for only a second. If this misses it, the next round tries again.
+            let is_blocked = async || primary.info("blocked_clients").await == 1;
+            eventually("the write waits", async || answered.get() || is_blocked().await).await;
+            weir.call("dedup/view", key("k0")).await;
+            is_blocked().await
+        };
+        tokio::join!(write, read).1
     })
     .await;
 

@@ -45,7 +45,7 @@ async fn assert_the_acl_suffices(url: &str, holder: &RedisServer, servers: &[Red
     let mut serve = serve_command(&logged_in(url, &format!("weir:{ENCODED}")));
     let weir = Replica::spawn(serve.env("WEIR_LOG", "trace").arg("--config").arg(config.path())).await;
     let waiter = waiter(&weir, "waited").await;
-    assert_notified(holder, "default", "waited", waiter).await;
+    assert_notified(&weir, holder, "default", "waited", waiter).await;
     assert_deduplicates(&weir, "k").await;
     assert_dispatches(&weir, "pod").await;
     for (operation, input) in [

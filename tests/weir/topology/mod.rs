@@ -5,8 +5,6 @@ mod failover;
 mod login;
 mod tls;
 
-use std::time::{Duration, Instant};
-
 use tokio::task::JoinHandle;
 
 use crate::support::input::*;
@@ -18,12 +16,8 @@ async fn assert_deduplicates(weir: &Client, name: &str) {
     }
 }
 
-/// The promise is three seconds. The rest is slack for a loaded machine.
 async fn promptly(weir: &Client, operation: &str, input: Value) -> Reply {
-    let began = Instant::now();
-    let reply = weir.try_call(operation, input).await;
-    assert!(began.elapsed() < Duration::from_secs(6), "{reply:?} took {:?}", began.elapsed());
-    reply
+    weir.promptly(weir.try_call(operation, input)).await
 }
 
 /// Repeats a call through 503s, as a client should.
@@ -45,7 +39,13 @@ async fn waiter(weir: &Client, name: &str) -> JoinHandle<Value> {
 
 /// Shows that a notification from `holder` ends the wait: the key goes unread for a time in which
 /// polling would read it four times, and the waiter still hears of a change that Weir had no part in.
-async fn assert_notified(holder: &RedisServer, tenant: &str, name: &str, waiter: JoinHandle<Value>) {
+async fn assert_notified(
+    weir: &Client,
+    holder: &RedisServer,
+    tenant: &str,
+    name: &str,
+    waiter: JoinHandle<Value>,
+) {
     let entry = format!("weir:{{{tenant}}}:dedup:cid:{name}");
     eventually("the waited key is subscribed to, and left unread", async || {
         let channels: Vec<String> = holder.run(&["PUBSUB", "CHANNELS", &format!("*:{entry}")]).await;
@@ -53,7 +53,7 @@ async fn assert_notified(holder: &RedisServer, tenant: &str, name: &str, waiter:
     })
     .await;
     holder.run::<()>(&["HSET", &entry, "metadata", "by hand"]).await;
-    let reply = tokio::time::timeout(Duration::from_secs(4), waiter).await.expect("the waiter wakes");
+    let reply = weir.within(1.0, "waking the waiter", waiter).await;
     assert_has(&reply.unwrap(), json!({"reason": "metadata", "metadata": "by hand"}));
 }
 

@@ -80,7 +80,7 @@ async fn only_a_server_that_the_given_ca_vouches_for_is_trusted() {
     assert_locked_out(&mut certificates.serve(&by_another_name, &MUTUAL[..1]), "certificate").await;
 
     let weir = admitted(&mut certificates.serve(&url, &MUTUAL[..1])).await;
-    assert_notified(&redis, "default", "k", waiter(&weir, "k").await).await;
+    assert_notified(&weir, &redis, "default", "k", waiter(&weir, "k").await).await;
 }
 
 #[tokio::test]
