@@ -101,7 +101,7 @@ async fn a_dropped_action_leaves_no_marker_and_spends_no_rate() {
 #[tokio::test]
 async fn a_tenants_queue_holds_1024_by_default() {
     let (weir, _hook) = dispatcher(NO_WORKERS, [ok()]).await;
-    weir.call_all("actions/dispatch", (0..511).map(|n| violation(n, &["safe", "once"]))).await;
+    dispatch_all(&weir, (0..511).map(|n| violation(n, &["safe", "once"]))).await;
     queue(&weir, "odd", "safe").await;
     assert_eq!(results(&weir, violation("last", &["safe", "once"])).await, json!(["queued", "dropped"]));
     queue(&weir.tenant("other"), "api", "safe").await;
@@ -111,7 +111,7 @@ async fn a_tenants_queue_holds_1024_by_default() {
 async fn a_rate_per_rule_admits_exactly_its_number_of_targets() {
     let (weir, _hook) = dispatcher(NO_WORKERS, [ok()]).await;
     let action = |rate: &str| json!({"rateLimit": rate, "per": "rule"});
-    let replies = weir.call_all("actions/dispatch", (0..100).map(|n| limited(n, action("5/min")))).await;
+    let replies = dispatch_all(&weir, (0..100).map(|n| limited(n, action("5/min")))).await;
     let with_result = |result| (0..100).filter(|n| replies[*n]["results"][0]["result"] == result).collect();
     let (queued, refused): (Vec<_>, Vec<_>) = (with_result("queued"), with_result("ratelimited"));
     assert_eq!((queued.len(), refused.len()), (5, 95));

@@ -33,7 +33,7 @@ async fn dispatch_through(replicas: [&Client; 2], n: usize) -> Value {
     };
     match first_try.await {
         Ok(reply) => reply,
-        Err(_) => replicas[1].tenant(tenant).call("actions/dispatch", input).await,
+        Err(_) => replicas[1].tenant(tenant).until_answered("actions/dispatch", input).await,
     }
 }
 
@@ -98,7 +98,7 @@ async fn a_backlog_of_throttled_actions_holds_up_no_other_tenant() {
     let hook = Hook::start().await;
     let weir = Service::with_config(&config(&hook, &settings.replace("queue", "workers = 0\nqueue"))).await;
     let busy = weir.tenant("busy");
-    busy.call_all("actions/dispatch", (0..=BACKLOG).map(|n| violation(n, &["once"]))).await;
+    dispatch_all(&busy, (0..=BACKLOG).map(|n| violation(n, &["once"]))).await;
     let worker = Replica::start(&weir.redis.url(), &config(&hook, settings)).await;
     let throttled =
         async || number(&busy.call("throttle/list", json!({})).await["actions"][0]["throttled"]) as usize;
@@ -122,8 +122,8 @@ async fn a_backlog_of_throttled_actions_holds_up_no_other_tenant() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_idle_replica_does_not_poll_its_past_tenants() {
     let (weir, hook) = dispatcher("", [ok()]).await;
-    let dispatch = async |n| queue(&weir.tenant(&format!("t{n}")), "api", "once").await;
-    stream::iter(0..1000).map(dispatch).buffered(20).count().await;
+    let as_tenant = async |n| dispatch(&weir.tenant(&format!("t{n}")), violation("api", &["once"])).await;
+    stream::iter(0..1000).map(as_tenant).buffered(20).count().await;
     until_count("the agendas", 0, async || {
         let mut tenants = 0;
         for agenda in weir.redis.keys("weir:work:{*}").await {

@@ -6,6 +6,8 @@ mod audit;
 mod load;
 mod workers;
 
+use futures_util::{StreamExt, stream};
+
 use crate::support::*;
 
 /// `settings`, and two webhooks: `safe` is idempotent and `once` is not.
@@ -35,6 +37,17 @@ fn violation(name: impl ToString, actions: &[&str]) -> Value {
 /// Dispatches a violation, and returns each action's result.
 async fn results(weir: &Client, violation: Value) -> Value {
     column(&weir.call("actions/dispatch", violation).await["results"], "result")
+}
+
+/// Dispatches up to 100 violations at a time. On a busy machine, such a burst can outlast the 2.5 s that a
+/// call waits for Redis. Weir then rightly answers 503, so each call is repeated as a runner would repeat it.
+async fn dispatch_all(weir: &Client, violations: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    stream::iter(violations).map(|violation| dispatch(weir, violation)).buffered(100).collect().await
+}
+
+async fn dispatch(weir: &Client, violation: Value) -> Value {
+    let repeatable = with(&violation, json!({"request_id": rand::random::<u64>().to_string()}));
+    weir.until_answered("actions/dispatch", repeatable).await
 }
 
 /// Dispatches one action that must be queued, and returns the ids of its activity.

@@ -89,7 +89,7 @@ async fn a_replica_runs_sixteen_actions_at_once() {
 #[tokio::test]
 async fn workers_serve_tenants_in_turn() {
     let (weir, hook) = dispatcher("[dispatch]\nworkers = 1", [ok().once_released().after(0.05)]).await;
-    weir.tenant("busy").call_all("actions/dispatch", (0..60).map(|n| violation(n, &["once"]))).await;
+    dispatch_all(&weir.tenant("busy"), (0..60).map(|n| violation(n, &["once"]))).await;
     queue(&weir.tenant("quiet"), "api", "once").await;
     hook.release();
     assert!(hook.received(30).await[..30].iter().any(|delivery| delivery.json()["tenant"] == "quiet"));

@@ -98,7 +98,8 @@ async fn fail_over(redis: &mut Deployment, tenant: &str) {
 async fn fill(weir: &Client, primary: &RedisServer, tenant: &str) {
     const MIB: u64 = 1 << 20;
     let claim = async |key| weir.try_call("dedup/claim", with(&target(key), json!({"period": "1h"}))).await;
-    assert_has(&claim("before-full").await.json(), json!({"duplicate": false}));
+    let first = with(&target("before-full"), json!({"period": "1h", "request_id": "before-full"}));
+    assert_has(&weir.until_answered("dedup/claim", first).await, json!({"duplicate": false}));
 
     let (ballast, room) = (format!("ballast:{{{tenant}}}"), primary.info("used_memory").await + 4 * MIB);
     primary.run::<()>(&["CONFIG", "SET", "maxmemory", &room.to_string()]).await;

@@ -1,5 +1,7 @@
 //! A terse HTTP client for Weir's API.
 
+use std::time::Duration;
+
 use futures_util::{StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Method, RequestBuilder};
@@ -18,8 +20,9 @@ pub struct Client {
 
 impl Client {
     pub fn new(address: &str) -> Self {
-        // Only the first call in a process installs it.
         let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+        // Weir closes a connection that is idle for 15 s, and a call sent at that moment fails. So close it first.
+        let builder = builder.pool_idle_timeout(Duration::from_secs(2));
         Self { address: address.into(), http: builder.build().unwrap(), headers: HeaderMap::new() }
     }
 
@@ -61,6 +64,18 @@ impl Client {
         let reply = self.try_call(operation, input.clone()).await;
         assert_eq!(reply.status, 200, "{operation} {input}: {}", reply.body);
         reply.json()
+    }
+
+    /// Repeats a call through 503s, as a client should. Give a write a `request_id`, so that it acts once.
+    pub async fn until_answered(&self, operation: &str, input: Value) -> Value {
+        let mut answer = Value::Null;
+        eventually(&format!("{operation} is answered"), async || {
+            let reply = self.try_call(operation, input.clone()).await;
+            answer = if reply.status == 200 { reply.json() } else { reply.problem(503, "unavailable") };
+            reply.status == 200
+        })
+        .await;
+        answer
     }
 
     /// Calls an operation once for each input, up to 100 at a time.

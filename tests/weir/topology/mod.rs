@@ -20,7 +20,7 @@ async fn promptly(weir: &Client, operation: &str, input: Value) -> Reply {
     weir.promptly(weir.try_call(operation, input)).await
 }
 
-/// Repeats a call through 503s, as a client should.
+/// Like [`Client::until_answered`], but each 503 must also come in the promised time.
 async fn until_answered(weir: &Client, operation: &str, input: Value) -> Value {
     let mut answer = Value::Null;
     eventually(&format!("{operation} is answered"), async || {
