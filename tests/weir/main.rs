@@ -25,6 +25,7 @@ mod observability;
 mod overload;
 mod quota;
 mod ratelimit;
+mod release;
 mod resilience;
 mod retries;
 mod runners;
