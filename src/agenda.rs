@@ -17,6 +17,7 @@ use crate::{
 
 static REGISTER: Script = script!("agenda/register", Write);
 static DUE: Script = script!("agenda/due", Read);
+static MEND: Script = script!("agenda/mend", Chore);
 static POSTPONE: Script = script!("agenda/postpone", Chore);
 
 /// For this long a replica does not register a tenant again. This, plus the time that the registration and
@@ -54,6 +55,12 @@ impl Agenda {
     pub async fn due(&self, tag: &Tenant) -> Result<DueTenants> {
         self.registered.lock().retain(|_, at| at.elapsed() < REGISTERED_FOR);
         self.store.call(&DUE, tag, keys::agenda(tag), ()).await
+    }
+
+    pub async fn mend(&self, tag: &Tenant) {
+        if let Ok(faults @ 1..) = self.store.call::<u64>(&MEND, tag, keys::agenda(tag), ()).await {
+            tracing::warn!(key = keys::agenda(tag)[0], faults, "mended an agenda that was changed by hand");
+        }
     }
 
     /// Sets the tenant's next look, `next_in` microseconds from now. With None, it leaves the agenda.

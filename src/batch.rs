@@ -14,7 +14,7 @@ use crate::{
     input::{Field, FieldDoc, Fields, Json, List, Object, input},
     model::{Id, Ids},
     ratelimit,
-    service::{Call, Caller, Operation, Prepared, Route},
+    service::{BULK_STEP, Call, Caller, Operation, Prepared, Route},
 };
 
 /// The operations that a batch may hold.
@@ -33,7 +33,7 @@ static BATCHED: &[Route] = &[
 ];
 
 /// Key expressions can make a thousand inputs slow to read, and other requests must get their turn.
-const LONGEST_STRETCH: Duration = Duration::from_millis(2);
+const LONGEST_STRETCH: Duration = Duration::from_millis(1);
 
 /// One of `calls`, unread, so that a bad one fails alone.
 pub struct Unread(Box<RawValue>);
@@ -125,7 +125,7 @@ fn prepare(outer: &Call, position: usize, unread: &Unread) -> Result<Pending> {
         grant: outer.grant.clone(),
         ids: Ids { request_id, ..outer.ids.clone() },
         on_hold: None,
-        in_batch: true,
+        ticket: None,
     };
     let body = input.as_ref().map_or("", |input| input.0.get());
     Ok(Pending {
@@ -135,23 +135,46 @@ fn prepare(outer: &Call, position: usize, unread: &Unread) -> Result<Pending> {
     })
 }
 
+/// The first outage among the outcomes.
+fn outage(outcomes: &[Outcome]) -> Option<&Error> {
+    outcomes.iter().find_map(|(_, outcome)| outcome.as_ref().err().filter(|error| error.is_outage()))
+}
+
 /// Calls of one operation keep their order on the way to Redis, so each run of them goes at once.
 async fn in_order(mut calls: Vec<Pending>) -> Vec<Outcome> {
-    let mut outcomes: Vec<Outcome> = Vec::with_capacity(calls.len());
-    let mut outage = None;
+    let (mut outcomes, mut failed) = (Vec::with_capacity(calls.len()), None);
     for run in calls.chunk_by_mut(|a, b| a.op == b.op) {
         // After an outage the rest fail at once, or each further run would wait 2.5 s for Redis.
-        if let Some(error) = &outage {
+        if let Some(error) = &failed {
             outcomes.extend(run.iter().map(|pending| (pending.position, Err(Error::clone(error)))));
             continue;
         }
         let results = join_all(run.iter_mut().map(|pending| &mut pending.call)).await;
-        outage = results
-            .iter()
-            .find_map(|result| result.as_ref().err().filter(|error| error.is_outage()))
-            .cloned();
         outcomes.extend(run.iter().map(|pending| pending.position).zip(results));
+        failed = outage(&outcomes[outcomes.len() - run.len()..]).cloned();
     }
+    outcomes
+}
+
+/// Makes some of the calls, the first of which is at `first` in the batch.
+async fn step(outer: &Call, first: usize, calls: &[Unread]) -> Vec<Outcome> {
+    let (mut outcomes, mut dedup, mut ratelimit) = (Vec::new(), Vec::new(), Vec::new());
+    let mut stretch = Instant::now();
+    for (position, unread) in (first..).zip(calls) {
+        match prepare(outer, position, unread) {
+            Ok(pending) if pending.op.starts_with("dedup/") => dedup.push(pending),
+            Ok(pending) => ratelimit.push(pending),
+            Err(error) => outcomes.push((position, Err(error))),
+        }
+        if stretch.elapsed() > LONGEST_STRETCH {
+            tokio::task::yield_now().await;
+            stretch = Instant::now();
+        }
+    }
+    // The two families share no key, so neither has to wait for the other.
+    let (dedup, ratelimit) = tokio::join!(in_order(dedup), in_order(ratelimit));
+    outcomes.extend(dedup.into_iter().chain(ratelimit));
+    outcomes.sort_unstable_by_key(|(position, _)| *position);
     outcomes
 }
 
@@ -162,28 +185,22 @@ impl Operation for Batch {
     type Reply = Results;
 
     async fn run(self, call: &Call) -> Result<Results> {
-        let (mut outcomes, mut dedup, mut ratelimit) = (Vec::new(), Vec::new(), Vec::new());
-        let mut stretch = Instant::now();
-        for (position, unread) in self.calls.0.iter().enumerate() {
-            match prepare(call, position, unread) {
-                Ok(pending) if pending.op.starts_with("dedup/") => dedup.push(pending),
-                Ok(pending) => ratelimit.push(pending),
-                Err(error) => outcomes.push((position, Err(error))),
+        let calls = self.calls.0;
+        call.count_calls(calls.len())?;
+        let turn = call.service.intake.bulk_turn(&call.tenant, calls.len()).await?;
+        let mut outcomes = Vec::with_capacity(calls.len());
+        // A step at a time, so that a batch which waits for Redis holds little memory.
+        for some in calls.chunks(BULK_STEP) {
+            outcomes.extend(step(call, outcomes.len(), some).await);
+            if let Some(outage) = outage(&outcomes).cloned() {
+                turn.met_outage(&outage);
+                if outcomes.iter().all(|(_, outcome)| outcome.is_err()) {
+                    return Err(outage);
+                }
+                outcomes
+                    .extend((outcomes.len()..calls.len()).map(|position| (position, Err(outage.clone()))));
+                break;
             }
-            if stretch.elapsed() > LONGEST_STRETCH {
-                tokio::task::yield_now().await;
-                stretch = Instant::now();
-            }
-        }
-        // The two families share no key, so neither has to wait for the other.
-        let (dedup, ratelimit) = tokio::join!(in_order(dedup), in_order(ratelimit));
-        outcomes.extend(dedup.into_iter().chain(ratelimit));
-        outcomes.sort_unstable_by_key(|(position, _)| *position);
-
-        let outage =
-            outcomes.iter().find_map(|(_, outcome)| outcome.as_ref().err().filter(|error| error.is_outage()));
-        if let Some(outage) = outage.filter(|_| outcomes.iter().all(|(_, outcome)| outcome.is_err())) {
-            return Err(outage.clone());
         }
         let answer = |(_, outcome): Outcome| match outcome {
             Ok(json) => serde_json::from_slice(&json).map(|body| Answer { status: 200, body }),

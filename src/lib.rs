@@ -28,6 +28,7 @@ mod replica;
 mod routes;
 mod service;
 mod store;
+mod tally;
 mod text;
 mod workflow;
 

@@ -5,9 +5,8 @@
 -- Result     tenants, now
 local calls = require("core.calls")
 local clock = require("core.clock")
-local digits = require("core.digits")
+local tenants = require("agenda.lib.tenants")
 
 return calls.each(function(_, agenda)
-  local tenants = redis.call("ZRANGE", agenda, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 1000)
-  return { tenants = tenants, now = clock.now }
+  return { tenants = tenants.due(agenda), now = clock.now }
 end)

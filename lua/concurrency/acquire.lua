@@ -4,16 +4,13 @@
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
 -- Arguments    permit, limit, lease_ms, waits, quota, arrival? (from its last answer), replay_id?
--- Result       admitted, replayed; for a waiter also arrival and ask_again_in (microseconds)
+-- Result       admitted, replayed; for a waiter also arrival, and ask_again if vanished waiters may still be ahead
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
 local Index = require("core.index")
 local replay = require("core.replay")
 local Semaphore = require("concurrency.lib.semaphore")
-
--- Together they stay under the 10 s for which a vanished waiter may block others.
-local ALIVE_MS, COME_BACK_MS = 7000, 2000
 
 local index = Index.shared("concurrency")
 
@@ -28,18 +25,8 @@ local function join_line(semaphore, call)
     arrival = math.max(clock.now, last + 1)
   end
   redis.call("ZADD", semaphore.line, digits(arrival), call.permit)
-  redis.call("ZADD", semaphore.alive, digits(clock.now_ms + ALIVE_MS), call.permit)
+  redis.call("ZADD", semaphore.alive, digits(clock.now_ms + Semaphore.ALIVE_MS), call.permit)
   return arrival
-end
-
---- Nothing announces the end of a lease, so a waiter comes back for the one that it would inherit.
----@param semaphore Semaphore
----@param must_end integer  how many other permits must end before that one
----@return number
-local function ask_again_ms(semaphore, must_end)
-  local rank = redis.call("ZCARD", semaphore.permits) - Semaphore.live(semaphore.permits) + must_end
-  local ends_ms = tonumber(redis.call("ZRANGE", semaphore.permits, rank, rank, "WITHSCORES")[2]) or math.huge
-  return math.min(ends_ms + 1 - clock.now_ms, COME_BACK_MS)
 end
 
 return calls.each(function(call, ...)
@@ -69,8 +56,8 @@ return calls.each(function(call, ...)
     result.admitted = true
     replay.remember(call.replay_id, result)
   elseif call.waits or arrival and unsure then
-    index:put(semaphore:member(permit), clock.now_ms + ALIVE_MS)
-    result.arrival, result.ask_again_in = arrival, unsure and 0 or ask_again_ms(semaphore, ahead - free) * 1000
+    index:put(semaphore:member(permit), clock.now_ms + Semaphore.ALIVE_MS)
+    result.arrival, result.ask_again = arrival, unsure
   elseif semaphore:leave_line(permit) then
     index:remove(semaphore:member(permit))
   end

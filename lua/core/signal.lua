@@ -1,4 +1,4 @@
---- Tells every replica's listeners on `topic`. A signal only saves time: each listener also has a timer.
+--- Tells every replica's listeners on `topic`. A signal can be lost, so it only says "look again".
 ---@param topic string
 ---@param payload string|nil
 return function(topic, payload)

@@ -1,19 +1,39 @@
 #!lua flags=allow-oom
--- Offers a worker the activity that has been ready longest. It is hidden from other workers for a
--- moment, and comes back by itself if this one never starts it.
+-- Offers a replica the activities that have been ready longest, apart from actions that it has no worker for.
+-- They are hidden from other replicas for a moment, and come back by themselves if this one never starts them.
 --
 -- Call keys  the tenant's ready set
--- Result     nil, or reference and more (whether another is ready)
+-- Arguments  most, skip (actions), from (a score)
+-- Result     picked (references), more (whether others may be ready), reached (the score where it stopped),
+--            skipped (for each action passed over: the action and its first score)
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
 
 local HIDDEN = 3e6
+-- More than any one script makes ready, and so more than can have one score. A scan always gets further.
+local SCANNED_AT_ONCE = 500
 
-return calls.each(function(_, ready)
-  local due = redis.call("ZRANGE", ready, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 2)
-  if due[1] then
-    redis.call("ZADD", ready, digits(clock.now + HIDDEN), due[1])
-    return { reference = due[1], more = due[2] ~= nil }
+return calls.each(function(call, ready)
+  local count, skips = call.skip[1] and SCANNED_AT_ONCE or call.most, {}
+  for _, action in ipairs(call.skip) do
+    skips[action] = "unseen"
   end
+  local due = redis.call("ZRANGE", ready, digits(call.from), clock.now_text, "BYSCORE", "LIMIT", 0, count, "WITHSCORES")
+  local result = { picked = {}, skipped = {}, more = false, reached = clock.now }
+  for position = 1, #due, 2 do
+    local reference, action = due[position], due[position]:match("^[^\t]*")
+    if not skips[action] then
+      redis.call("ZADD", ready, digits(clock.now + HIDDEN), reference)
+      table.insert(result.picked, reference)
+    elseif skips[action] == "unseen" then
+      skips[action] = "seen"
+      table.insert(result.skipped, { action, math.floor(due[position + 1]) })
+    end
+    if #result.picked == call.most or position + 1 == 2 * count then
+      result.more, result.reached = true, math.floor(due[position + 1])
+      break
+    end
+  end
+  return result
 end)

@@ -3,14 +3,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::permit::RELEASE;
+use super::{keeper::Keeper, permit::RELEASE};
 use crate::{
     config::Role,
     error::Result,
     input::{Count, input},
     model::{DAY, Family, Id, Seconds, Span, SpanOrZero, Target, millis},
     service::{Call, Done, Operation},
-    store::{Script, keys, ride_out, script},
+    store::{Script, keys, script},
 };
 
 static ACQUIRE: Script = script!("concurrency/acquire", Write).sharing(keys::for_concurrency).at_most(25);
@@ -44,9 +44,11 @@ pub struct Acquired {
 struct Standing {
     admitted: bool,
     replayed: bool,
-    arrival: Option<u64>,
     /// Present while in line.
-    ask_again_in: Option<Seconds>,
+    arrival: Option<u64>,
+    /// True if vanished waiters may still be ahead: a call drops only so many.
+    #[serde(default)]
+    ask_again: bool,
 }
 
 /// A caller's place at a semaphore. If the caller goes away before its answer, the place is given up.
@@ -110,12 +112,18 @@ impl Operation for Acquire {
 
         let mut standing = self.ask(&place, None, !self.max_wait.0.is_zero()).await?;
         let (replayed, mut waited) = (standing.replayed, Seconds::default());
-        if standing.ask_again_in.is_some() {
+        if standing.arrival.is_some() {
             let stand_in_line = async {
-                while let Standing { arrival, ask_again_in: Some(pause), .. } = standing {
-                    let _ = timeout_at(deadline.min(Instant::now() + pause.duration()), turn.next()).await;
-                    standing =
-                        ride_out(deadline, || self.ask(&place, arrival, Instant::now() < deadline)).await?;
+                let start = || Keeper::start(&call.service.store, &call.tenant, &self.target, self.limit.0);
+                let keeper = call.service.groups.join(&place.keys[0], start);
+                let _kept = keeper.keep(&place.permit);
+                while let Standing { arrival: arrival @ Some(_), ask_again, .. } = standing {
+                    if !ask_again {
+                        let _ = timeout_at(deadline, turn.rung()).await;
+                    }
+                    standing = call
+                        .ride_out(deadline, || self.ask(&place, arrival, Instant::now() < deadline))
+                        .await?;
                 }
                 Ok(())
             };

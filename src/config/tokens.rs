@@ -36,6 +36,14 @@ impl Tenants {
         }
     }
 
+    /// The tenant if it is one of these, and otherwise the first of these.
+    pub fn or_own<'a>(&'a self, tenant: &'a Tenant) -> &'a Tenant {
+        match self {
+            Self::Only(tenants) if !tenants.contains(tenant) => &tenants[0],
+            _ => tenant,
+        }
+    }
+
     pub fn include(&self, tenant: &Tenant) -> bool {
         match self {
             Self::All => true,

@@ -65,6 +65,17 @@ impl Stored {
         self.expires_ms.map(Moment::from_millis)
     }
 
+    pub fn is_same_claim(&self, other: &Self) -> bool {
+        (self.claimed_at, &self.execution_id) == (other.claimed_at, &other.execution_id)
+    }
+
+    /// Whether a waiter would see no difference.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.is_same_claim(other)
+            && (self.expires_ms, self.period_ms, &self.metadata)
+                == (other.expires_ms, other.period_ms, &other.metadata)
+    }
+
     pub fn is_leased(&self) -> bool {
         self.period_ms.is_some()
     }

@@ -4,7 +4,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     entry::{Snapshot, Stored},
-    watcher::Watcher,
+    watcher::{Reading, Watcher},
 };
 use crate::{
     config::Role,
@@ -85,23 +85,34 @@ impl Operation for Wait {
 
 /// Follows the claim that the caller first saw, to its end or to the deadline.
 async fn follow(call: &Call, key: &str, mut claim: Stored, deadline: Instant) -> Result<Ending> {
-    let watcher = call.service.groups.join(key, || Watcher::start(&call.service.store, &call.tenant, key));
-    let mut snapshots = watcher.snapshots();
-    while let Ok(snapshot) = timeout_at(deadline, snapshots.next()).await {
+    let (store, joined) = (&call.service.store, Instant::now());
+    let watcher = call.service.groups.join(key, || Watcher::start(store, &call.tenant, key));
+    let mut readings = watcher.readings.subscribe();
+    readings.mark_changed();
+    while timeout_at(deadline, readings.changed()).await.is_ok() {
+        let Some(Reading { began, snapshot }) = readings.borrow_and_update().clone() else { continue };
+        let snapshot = match snapshot {
+            _ if began >= joined => snapshot?,
+            // A reading from before this waiter joined may be older than the waiter's own first read.
+            Ok(Snapshot { entry: Some(entry), .. }) if entry.is_like(&claim) => continue,
+            _ => call.ride_out(deadline, || Snapshot::read(store, &call.tenant, key)).await?,
+        };
         if let Some(ending) = ending(&mut claim, snapshot) {
             return Ok(ending);
         }
     }
     // Answering `timeout` claims that no metadata came. So Redis is read once more, and if it is away, Weir says so.
-    let last = Snapshot::read(&call.service.store, &call.tenant, key).await;
-    let last = last.map_err(|_| Error::outage("Redis did not answer when the wait ran out"))?;
+    let last = Snapshot::read(store, &call.tenant, key).await.map_err(|error| match error.is_outage() {
+        true => Error::outage("Redis did not answer when the wait ran out"),
+        false => error,
+    })?;
     Ok(ending(&mut claim, last).unwrap_or((Reason::Timeout, None)))
 }
 
 /// How the wait ends, if it does. Otherwise `claim` is brought up to date.
 fn ending(claim: &mut Stored, snapshot: Snapshot) -> Option<Ending> {
     match snapshot.entry {
-        Some(entry) if (entry.claimed_at, &entry.execution_id) == (claim.claimed_at, &claim.execution_id) => {
+        Some(entry) if entry.is_same_claim(claim) => {
             *claim = entry;
             claim.metadata.take().map(|metadata| (Reason::Metadata, Some(metadata)))
         }

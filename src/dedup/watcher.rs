@@ -1,84 +1,80 @@
 //! One reader for each key that is waited on, shared by all of its waiters on this replica.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::{
-    sync::{Notify, watch},
+    sync::watch,
     time::{Instant, sleep},
 };
-use tokio_util::task::AbortOnDropHandle;
 
-use super::entry::Snapshot;
-use crate::{model::Tenant, store::Store};
+use super::entry::{Snapshot, Stored};
+use crate::{
+    background::{Task, supervise},
+    error::Result,
+    model::Tenant,
+    store::Store,
+};
 
-const RETRY: Duration = Duration::from_millis(250);
 /// Redis keeps a key through the millisecond of its expiry.
 const PAST_EXPIRY: Duration = Duration::from_millis(2);
 
-/// A snapshot, and the time at which its read began.
-type Reading = Option<(Instant, Snapshot)>;
+#[derive(Clone)]
+pub struct Reading {
+    pub began: Instant,
+    /// An error is never an outage.
+    pub snapshot: Result<Snapshot>,
+}
 
 pub struct Watcher {
-    latest: watch::Sender<Reading>,
-    joined: Arc<Notify>,
-    _reader: AbortOnDropHandle<()>,
-}
-
-/// The snapshots of a key that were read after joining. An older one may show an earlier claim.
-pub struct Snapshots {
-    since: Instant,
-    latest: watch::Receiver<Reading>,
-}
-
-impl Snapshots {
-    pub async fn next(&mut self) -> Snapshot {
-        while self.latest.changed().await.is_ok() {
-            if let Some((_, snapshot)) =
-                self.latest.borrow_and_update().as_ref().filter(|(at, _)| *at >= self.since)
-            {
-                return snapshot.clone();
-            }
-        }
-        pending().await
-    }
+    /// Waiters are woken only by a reading that may end a wait, so that a long line costs no more to join.
+    pub readings: watch::Sender<Option<Reading>>,
+    _reader: Task,
 }
 
 impl Watcher {
     pub fn start(store: &Store, tenant: &Tenant, key: &str) -> Self {
-        let (latest, joined) = (watch::Sender::default(), Arc::new(Notify::new()));
-        let reader =
-            keep_reading(store.clone(), tenant.clone(), key.to_owned(), latest.clone(), joined.clone());
-        Self { latest, joined, _reader: AbortOnDropHandle::new(tokio::spawn(reader)) }
-    }
-
-    pub fn snapshots(&self) -> Snapshots {
-        let snapshots = Snapshots { since: Instant::now(), latest: self.latest.subscribe() };
-        self.joined.notify_one();
-        snapshots
+        let readings = watch::Sender::default();
+        let (store, tenant, key, sender) = (store.clone(), tenant.clone(), key.to_owned(), readings.clone());
+        let read = move || keep_reading(store.clone(), tenant.clone(), key.clone(), sender.clone());
+        Self { readings, _reader: supervise("watcher", read) }
     }
 }
 
-async fn keep_reading(
-    store: Store,
-    tenant: Tenant,
-    key: String,
-    latest: watch::Sender<Reading>,
-    joined: Arc<Notify>,
-) {
-    let mut bell = store.watch(&tenant, &key);
+impl Reading {
+    fn entry(&self) -> Option<&Stored> {
+        self.snapshot.as_ref().ok()?.entry.as_ref()
+    }
+
+    fn is_news_after(&self, earlier: &Self) -> bool {
+        let (Some(entry), Some(earlier)) = (self.entry(), earlier.entry()) else { return true };
+        entry.metadata.is_some() || !entry.is_like(earlier)
+    }
+
+    /// Redis's `expired` event can come late, so the expiry is timed here.
+    fn expires_in(&self) -> Option<Duration> {
+        Some((self.entry()?.expires_at()? - self.snapshot.as_ref().ok()?.now).duration() + PAST_EXPIRY)
+    }
+}
+
+async fn keep_reading(store: Store, tenant: Tenant, key: String, readings: watch::Sender<Option<Reading>>) {
+    let (mut bell, mut expires_in) = (store.watch(&tenant, &key), None);
     loop {
-        let began = Instant::now();
-        // Redis's `expired` event can come late, so the expiry is timed here.
-        let mut next_read = RETRY;
-        if let Ok(snapshot) = Snapshot::read(&store, &tenant, &key).await {
-            let expiry = snapshot.entry.as_ref().and_then(|entry| entry.expires_at());
-            next_read = expiry.map_or(Duration::MAX, |at| (at - snapshot.now).duration() + PAST_EXPIRY);
-            latest.send_replace(Some((began, snapshot)));
-        }
         tokio::select! {
             () = bell.rung() => {}
-            () = joined.notified() => {}
-            () = sleep(next_read) => {}
+            () = sleep(expires_in.unwrap_or(Duration::MAX)) => {}
         }
+        let reading = loop {
+            let began = Instant::now();
+            match Snapshot::read(&store, &tenant, &key).await {
+                Err(error) if error.status() == 503 => store.pause_after_outage(&tenant).await,
+                snapshot => break Reading { began, snapshot },
+            }
+        };
+        expires_in = reading.expires_in();
+        readings.send_if_modified(|latest| {
+            let is_news = latest.as_ref().is_none_or(|earlier| reading.is_news_after(earlier));
+            *latest = Some(reading);
+            is_news
+        });
     }
 }

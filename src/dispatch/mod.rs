@@ -1,8 +1,9 @@
 //! The dispatcher: Weir performs response actions itself, once, under the same throttle as runners'.
 
 mod admission;
-mod turns;
-mod worker;
+mod attempt;
+mod feeder;
+mod workers;
 
 pub use admission::{Dispatch, ListActions};
-pub use worker::work;
+pub use feeder::work;

@@ -10,9 +10,9 @@ mod view;
 mod write;
 
 pub use change::{Cancel, Finish, Retry, cut};
-pub use reference::Reference;
+pub use reference::{Reference, drop_if_damaged};
 pub use start::Start;
-pub use sweep::keep_sweeping;
+pub use sweep::start_sweeping;
 pub use throttle::{ListThrottles, Throttle};
 pub use view::{List, View};
 pub use write::write;

@@ -1,25 +1,50 @@
 //! How sets and signals name an activity.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::{model::Tenant, text::sha1_hex};
+use crate::{
+    error::{Error, Result, Trouble},
+    model::Tenant,
+    store::{Script, Store, keys, script},
+    text::sha1_hex,
+};
+
+static UNLIST: Script = script!("execution/unlist", Chore).sharing(keys::for_executions);
 
 /// A member of the tenant's sets of activities: these three, joined by tabs.
-#[derive(Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Serialize)]
 pub struct Reference {
     pub action: String,
     pub execution_id: String,
     pub activity_id: String,
 }
 
-impl TryFrom<String> for Reference {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let parts: Vec<_> = text.split('\t').map(str::to_owned).collect();
-        let [action, execution_id, activity_id] = parts.try_into().map_err(|_| "no activity's reference")?;
+impl Reference {
+    pub fn parse(member: &str) -> Result<Self> {
+        let parts: Vec<_> = member.split('\t').map(str::to_owned).collect();
+        let [action, execution_id, activity_id] = parts
+            .try_into()
+            .map_err(|_| Error::damage("A set of activities has a member that names none"))?;
         Ok(Self { action, execution_id, activity_id })
+    }
+}
+
+/// Passes an outcome on, unless the activity was damaged. That one is taken out of the sets, or it would
+/// be tried for ever, and stand in the way of those behind it.
+pub async fn drop_if_damaged(
+    store: &Store,
+    tenant: &Tenant,
+    member: &str,
+    outcome: Result<()>,
+) -> Result<()> {
+    match outcome {
+        Err(error) if error.trouble == Some(Trouble::Damage) => {
+            store.call::<()>(&UNLIST, tenant, vec![], json!({"reference": member})).await?;
+            tracing::error!(%tenant, activity = member, %error, "gave up on an activity that cannot be read");
+            Ok(())
+        }
+        outcome => outcome,
     }
 }
 

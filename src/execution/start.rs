@@ -15,7 +15,7 @@ use crate::{
     input::{Count, List, input},
     model::{Id, Seconds},
     service::{Call, Operation},
-    store::{Script, keys, ride_out, script},
+    store::{Script, keys, script},
 };
 
 static START: Script = script!("execution/start", Write).sharing(keys::for_executions).at_most(20);
@@ -89,8 +89,8 @@ impl Start {
         // Weir's own retries need a record too, or a start whose reply was lost would look like another's.
         let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
         while let Some(wait) = self.wait(&answer) {
-            let _ = timeout(wait.duration(), cancelled.next()).await;
-            answer = ride_out(deadline, || self.ask(call, Some(&replay_id))).await?;
+            let _ = timeout(wait.duration(), cancelled.rung()).await;
+            answer = call.ride_out(deadline, || self.ask(call, Some(&replay_id))).await?;
         }
         Ok(Answer { replayed: false, ..answer })
     }

@@ -11,7 +11,7 @@ use axum::{
     routing::post,
 };
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use tokio::{
     sync::Notify,
@@ -26,12 +26,14 @@ use super::{
 use crate::{
     error::{Code, Error, Result},
     input::Fields,
-    model::Ids,
+    model::{Ids, Tenant},
     routes::ROUTES,
-    service::{Caller, Prepared, Route, Service},
+    service::{Caller, Prepared, Route, Service, Ticket},
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A smaller reply goes straight into the socket's buffer, and takes no memory here.
+const FITS_IN_SOCKET: usize = 16 << 10;
 
 pub struct App {
     pub service: Arc<Service>,
@@ -51,24 +53,30 @@ async fn handle(app: Arc<App>, route: &'static Route, request: Request) -> Respo
     let on_hold = (route.holds && request.version() != Version::HTTP_10).then(|| Arc::new(Notify::new()));
     let prepared = prepare(&app, route, request, on_hold.clone()).await;
     let heartbeat = app.service.config.heartbeat.get();
-    let count = move |outcome: &Result<Vec<u8>>| {
-        app.service.metrics.request(
-            route.name,
-            outcome.as_ref().map_or_else(Error::status, |_| 200),
-            began.elapsed(),
-        );
+    let count = move |service: &Service, status| service.metrics.request(route.name, status, began.elapsed());
+    let (mut call, tenant) = match prepared {
+        Ok(prepared) => prepared,
+        Err(error) => {
+            count(&app.service, error.status());
+            return error.into_response();
+        }
     };
-    let outcome = match (prepared, on_hold) {
-        (Err(error), _) => Err(error),
-        (Ok(call), None) => call.await,
-        (Ok(mut call), Some(on_hold)) => tokio::select! {
+    let outcome = match on_hold {
+        None => call.await,
+        Some(on_hold) => tokio::select! {
             biased;
             outcome = &mut call => outcome,
-            () = held::first_beat(&on_hold, began + heartbeat) => return held::respond(call, heartbeat, count),
+            () = held::first_beat(&on_hold, began + heartbeat) => {
+                return held::respond(call, heartbeat, move |outcome| count(&app.service, status(outcome)));
+            }
         },
     };
-    count(&outcome);
-    outcome.map(json_response).into_response()
+    count(&app.service, status(&outcome));
+    outcome.map(|json| reply(&app.service, &tenant, json)).into_response()
+}
+
+fn status(outcome: &Result<Vec<u8>>) -> u16 {
+    outcome.as_ref().map_or_else(Error::status, |_| 200)
 }
 
 async fn prepare(
@@ -76,28 +84,70 @@ async fn prepare(
     route: &Route,
     request: Request,
     on_hold: Option<Arc<Notify>>,
-) -> Result<Prepared> {
+) -> Result<(Prepared, Tenant)> {
     let (head, body) = request.into_parts();
     let (grant, tenant) = app.access.identify(&head.headers)?;
     let ids = Ids { request_id: header_field(&head.headers, "Idempotency-Key")?, ..Ids::default() };
-    let body = read_body(body, route.most_bytes).await?;
-    (route.prepare)(
-        Caller { service: app.service.clone(), tenant, grant, ids, on_hold, in_batch: false },
-        Fields::from_body(&body)?,
-    )
+    // A token must not use up the share of a tenant that it may not act for.
+    let payer = grant.tenants.or_own(&tenant).clone();
+    let (body, ticket) = read_body(&app.service, &payer, body, route.most_bytes).await?;
+    let caller = Caller { service: app.service.clone(), tenant, grant, ids, on_hold, ticket: Some(ticket) };
+    Ok(((route.prepare)(caller, Fields::from_body(&body)?)?, payer))
 }
 
-async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes> {
+/// Counts the body toward the tenant's share as it arrives. Once the tenant is over its share, the rest is
+/// read and dropped: a client that is still sending would otherwise see a reset in place of the 503.
+async fn read_body(
+    service: &Service,
+    tenant: &Tenant,
+    mut body: Body,
+    most_bytes: usize,
+) -> Result<(Vec<u8>, Ticket)> {
     let too_large = || {
         let most = if most_bytes < 1 << 20 { format!("{} KiB", most_bytes >> 10) } else { "1 MiB".into() };
         Error::new(Code::TooLarge, format!("The body is over {most}. Send less in one call."))
     };
-    if body.size_hint().lower() > most_bytes as u64 {
-        return Err(too_large());
+    let incomplete = || Error::invalid("body", "did not arrive whole within 10 s. Send it again.");
+    let announced = usize::try_from(body.size_hint().lower()).ok().filter(|bytes| *bytes <= most_bytes);
+    let announced = announced.ok_or_else(too_large)?;
+    let mut admitted =
+        service.intake.admit(tenant, announced).map(|ticket| (Vec::with_capacity(announced), ticket));
+    let read = async {
+        let mut length = 0;
+        while let Some(frame) = body.frame().await {
+            let Ok(chunk) = frame.map_err(|_| incomplete())?.into_data() else { continue };
+            length += chunk.len();
+            if length > most_bytes {
+                return Err(too_large());
+            }
+            admitted = admitted.and_then(|(mut bytes, mut ticket)| {
+                if length > announced {
+                    ticket.grow(0, chunk.len())?;
+                }
+                bytes.extend_from_slice(&chunk);
+                Ok((bytes, ticket))
+            });
+        }
+        admitted
+    };
+    timeout(BODY_TIMEOUT, read).await.map_err(|_| incomplete())?
+}
+
+/// A reply that counts toward its tenant's share until the caller has read it.
+struct Unread {
+    json: Vec<u8>,
+    _ticket: Ticket,
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
     }
-    match timeout(BODY_TIMEOUT, Limited::new(body, most_bytes).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        _ => Err(Error::invalid("body", "did not arrive whole within 10 s. Send it again.")),
+}
+
+fn reply(service: &Service, tenant: &Tenant, json: Vec<u8>) -> Response {
+    if json.len() < FITS_IN_SOCKET {
+        return json_response(json);
     }
+    json_response(Bytes::from_owner(Unread { _ticket: service.intake.ticket(tenant, json.capacity()), json }))
 }

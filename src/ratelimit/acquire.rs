@@ -12,7 +12,7 @@ use crate::{
     input::input,
     model::{DAY, Family, Moment, Seconds, Span, SpanOrZero, Target},
     service::{Call, Operation},
-    store::{Script, keys, ride_out, script},
+    store::{Script, keys, script},
 };
 
 static ACQUIRE: Script = script!("ratelimit/acquire", Write).sharing(keys::for_ratelimit);
@@ -167,7 +167,7 @@ impl Offer {
         let mut cancelled = replay_id.as_deref().map(|replay_id| call.service.store.listen(replay_id));
         while self.is_pending() {
             match &mut cancelled {
-                Some(cancelled) => _ = timeout(self.wait(), cancelled.next()).await,
+                Some(cancelled) => _ = timeout(self.wait(), cancelled.rung()).await,
                 None => sleep(self.wait()).await,
             }
             let mut attempts = 0;
@@ -184,7 +184,7 @@ impl Offer {
                     json!({"promised": promised, "interrupted": attempts > 1, "replay_id": replay_id});
                 Box::pin(call.script(&CHECK_SLOT, Family::Ratelimit.keys(&call.tenant, target), arguments))
             };
-            self = ride_out(deadline, ask).await?;
+            self = call.ride_out(deadline, ask).await?;
         }
         Ok(self)
     }

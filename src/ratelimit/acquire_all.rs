@@ -3,27 +3,26 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::MutexGuard,
+    time::{Instant, sleep_until},
+};
 
 use super::{
     acquire::Admission,
     limit::{Limit, Rate},
+    line::Line,
 };
 use crate::{
     config::Role,
     error::{Error, Result},
     input::{Many, input},
     model::{DAY, Family, Id, Key, Moment, Seconds, SpanOrZero, Target},
-    service::{Call, Operation},
-    store::{Script, keys, ride_out, script},
+    service::{Call, Membership, Operation},
+    store::{Script, keys, script},
 };
 
 static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(keys::for_ratelimit).at_most(12);
-
-/// Held calls all want the same slot. The more often one loses, the further it keeps from the crowd,
-/// or the attempts would grow with the square of their number.
-const SPREAD_STEP: Duration = Duration::from_millis(10);
-const MOST_SPREAD: Duration = Duration::from_secs(1);
 
 input! {
     pub struct AcquireAll {
@@ -73,15 +72,48 @@ impl Outcome {
         self.limits.iter().map(|limit| limit.wait.duration()).max().unwrap_or_default()
     }
 
-    /// Charges the wait to the limit that causes it.
-    fn blame(&self, held_by: &mut [Duration]) {
-        if let Some(slowest) = self.limits.iter().position(|limit| limit.wait.duration() == self.wait()) {
-            held_by[slowest] += self.wait();
+    /// The position of the limit that causes the wait.
+    fn slowest(&self) -> usize {
+        self.limits.iter().position(|limit| limit.wait.duration() == self.wait()).unwrap_or_default()
+    }
+}
+
+/// Which of a call's lines it is first in.
+type Front<'a> = Option<(usize, MutexGuard<'a, ()>)>;
+
+/// Waits until it is worth asking Redis again: when the call is first in the line of its slowest limiter,
+/// and all of its limiters should be free. `earliest` is when its own last answer said that they would be.
+async fn wait_to_ask<'a>(
+    lines: &'a [Membership<'a, Line>],
+    mut front: Front<'a>,
+    earliest: Instant,
+    deadline: Instant,
+) -> Front<'a> {
+    loop {
+        let (free_at, slowest) = lines.iter().map(|line| line.free_at()).zip(0..).max()?;
+        if free_at > deadline {
+            // Another call's cost may have misled the line, so only Redis may shed this one.
+            return None;
+        } else if front.is_some() && free_at.max(earliest) <= Instant::now() {
+            return front;
+        } else if front.as_ref().is_some_and(|(line, _)| *line == slowest) {
+            sleep_until(free_at.max(earliest)).await;
+        } else {
+            drop(front);
+            front = Some((slowest, lines[slowest].reach_front(deadline).await?));
         }
     }
 }
 
 impl AcquireAll {
+    /// Costs within a factor of two share a line, so that a light call does not wait behind a much heavier one.
+    fn line_names(&self, call: &Call) -> Vec<String> {
+        let name = |limit: &Limit| {
+            format!("{} {}", Family::Ratelimit.key(&call.tenant, &limit.target), limit.cost.0.ilog2())
+        };
+        self.limits.0.iter().map(name).collect()
+    }
+
     fn rates(&self) -> Result<Vec<Rate>> {
         let limits = &self.limits.0;
         let rate = |(position, limit): (usize, &Limit)| {
@@ -126,24 +158,30 @@ impl Operation for AcquireAll {
         if worth_waiting(&outcome) {
             // Weir's own retries need a record too, or one whose reply was lost would be charged twice.
             let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
-            let keep_asking =
-                async {
-                    let mut spread = Duration::ZERO;
-                    while worth_waiting(&outcome) {
-                        outcome.blame(&mut held_by);
-                        sleep_until(deadline.min(
-                            Instant::now() + outcome.wait() + rand::random_range(Duration::ZERO..=spread),
-                        ))
-                        .await;
-                        spread = MOST_SPREAD.min(spread + SPREAD_STEP);
-                        outcome = ride_out(deadline, || ask(Some(&replay_id), true)).await?;
+            let ask_again = || call.ride_out(deadline, || ask(Some(&replay_id), true));
+            let stand_in_line = async {
+                let names = self.line_names(call);
+                let lines: Vec<_> =
+                    names.iter().map(|name| call.service.groups.join(name, Line::default)).collect();
+                let mut front = None;
+                loop {
+                    let asked = Instant::now();
+                    for (line, limit) in lines.iter().zip(&outcome.limits) {
+                        line.learn(asked + limit.wait.duration());
                     }
-                    Ok(())
-                };
-            call.hold(|| keep_asking).await?;
+                    if !worth_waiting(&outcome) {
+                        return Ok(());
+                    }
+                    let slowest = outcome.slowest();
+                    front = wait_to_ask(&lines, front.take(), asked + outcome.wait(), deadline).await;
+                    held_by[slowest] += asked.elapsed();
+                    outcome = ask_again().await?;
+                }
+            };
+            call.hold(|| stand_in_line).await?;
             waited = began.elapsed().into();
         }
-        outcome.blame(&mut held_by);
+        held_by[outcome.slowest()] += outcome.wait();
 
         let (admitted, limits) = (outcome.wait().is_zero(), self.limits.0);
         let longest =

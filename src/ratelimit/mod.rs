@@ -4,6 +4,7 @@ mod acquire;
 mod acquire_all;
 mod change;
 mod limit;
+mod line;
 mod view;
 
 pub use acquire::Acquire;

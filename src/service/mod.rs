@@ -2,11 +2,14 @@
 
 mod groups;
 mod holds;
+mod intake;
 mod metrics;
 mod operation;
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use groups::Membership;
+pub use intake::{BULK_STEP, Intake, Ticket};
 pub use metrics::Metrics;
 pub use operation::{Call, Caller, Deleted, Done, Operation, Prepared, Route};
 
@@ -19,6 +22,7 @@ pub struct Service {
     pub metrics: Metrics,
     pub actions: Actions,
     pub groups: groups::Groups,
+    pub intake: Intake,
     pub agenda: Agenda,
     /// Cancelled on SIGTERM.
     pub draining: CancellationToken,
@@ -37,6 +41,7 @@ impl Service {
             metrics,
             actions,
             groups: groups::Groups::default(),
+            intake: Intake::default(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }

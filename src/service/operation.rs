@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::sync::Notify;
+use tokio::{sync::Notify, task::block_in_place, time::Instant};
 
-use super::Service;
+use super::{
+    Service,
+    intake::{BULK_STEP, Ticket},
+};
 use crate::{
     config::{Grant, Role},
     error::{Code, Error, Result},
@@ -26,6 +30,9 @@ pub trait Operation: Member + Send + 'static {
     const IN_TENANT: bool = true;
     /// Whether it may wait, and so takes `heartbeat`.
     const HOLDS: bool = false;
+    /// Whether one call can read thousands of items. Such calls take turns with the tenant's batches, and
+    /// their replies are written out on a thread that other requests do not need.
+    const BULK: bool = false;
     /// The longest body.
     const MOST_BYTES: usize = 1 << 20;
 
@@ -40,7 +47,6 @@ pub trait Operation: Member + Send + 'static {
 }
 
 /// Who is calling, as far as the headers tell.
-#[derive(Clone)]
 pub struct Caller {
     pub service: Arc<Service>,
     pub tenant: Tenant,
@@ -49,7 +55,8 @@ pub struct Caller {
     pub ids: Ids,
     /// Told when the call begins to wait, if it wants heartbeats.
     pub on_hold: Option<Arc<Notify>>,
-    pub in_batch: bool,
+    /// None for a call in a batch, which the batch's own ticket covers.
+    pub ticket: Option<Ticket>,
 }
 
 /// One call in progress.
@@ -62,6 +69,7 @@ pub struct Call {
     pub in_batch: bool,
     operation: &'static str,
     on_hold: Option<Arc<Notify>>,
+    ticket: Mutex<Option<Ticket>>,
 }
 
 /// The result of a script that either made its change or did not.
@@ -99,6 +107,19 @@ impl Call {
         self.ids.request().map(|request| sha1_hex(&format!("{operation} {target} {request}")))
     }
 
+    /// Counts more calls as in flight for this request, or refuses it.
+    pub fn count_calls(&self, calls: usize) -> Result<()> {
+        self.ticket.lock().as_mut().map_or(Ok(()), |ticket| ticket.grow(calls, 0))
+    }
+
+    /// Repeats a held request's call through a Redis outage, until `deadline`.
+    pub async fn ride_out<T, F>(&self, deadline: Instant, attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        self.service.store.ride_out(&self.tenant, deadline, attempt).await
+    }
+
     /// Fails if `hold` would, for a call that must find out before it spends anything.
     pub fn may_hold(&self) -> Result<()> {
         if self.service.draining.is_cancelled() {
@@ -113,6 +134,7 @@ impl Call {
         F: Future<Output = Result<T>>,
     {
         let _hold = self.service.holds.take(&self.tenant)?;
+        self.ticket.lock().take();
         if let Some(on_hold) = &self.on_hold {
             on_hold.notify_one();
         }
@@ -174,7 +196,7 @@ fn fields<O: Operation>() -> Vec<FieldDoc> {
 }
 
 fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared> {
-    let Caller { service, tenant, grant, ids, on_hold, in_batch } = caller;
+    let Caller { service, tenant, grant, ids, on_hold, ticket } = caller;
     if O::IN_TENANT && !grant.tenants.include(&tenant) {
         let detail =
             format!("This token is not for the tenant `{tenant}`. Name one of its own in `Weir-Tenant`.");
@@ -195,17 +217,24 @@ fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared>
         tenant,
         grant,
         ids,
-        in_batch,
+        in_batch: ticket.is_none(),
+        ticket: Mutex::new(ticket),
         operation: O::NAME,
         on_hold: on_hold.filter(|_| heartbeat),
     };
     Ok(Box::pin(async move {
-        let reply = input.run(&call).await?;
+        let turn =
+            if O::BULK { Some(call.service.intake.bulk_turn(&call.tenant, BULK_STEP).await?) } else { None };
+        let reply = input.run(&call).await.inspect_err(|error| {
+            turn.iter().filter(|_| error.is_outage()).for_each(|turn| turn.met_outage(error));
+        })?;
         if let Some(decision) = O::decision(&reply) {
             call.service.metrics.decision(O::NAME, decision);
         }
-        let mut json = Vec::with_capacity(320);
-        serde_json::to_writer(&mut json, &reply).map_err(Error::outage)?;
-        Ok(json)
+        let write = move || {
+            let mut json = Vec::with_capacity(320);
+            serde_json::to_writer(&mut json, &reply).map(|()| json).map_err(Error::outage)
+        };
+        if O::BULK { block_in_place(write) } else { write() }
     }))
 }

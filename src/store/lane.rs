@@ -1,6 +1,6 @@
 //! A lane: one long-lived connection, and the task that feeds it.
 //!
-//! Whatever queued up during the last round trip goes out in the next, a tenant's calls of one script
+//! What queued up during the last round trip goes out in the next, with a tenant's calls of one script
 //! gathered into one run of it. No timer is involved, so a lone caller waits for nobody. A lane never
 //! sends a call again unless Redis said that it did not run.
 
@@ -18,57 +18,59 @@ use redis::{
     RedisResult, Value,
     aio::{ConnectionLike, MultiplexedConnection},
 };
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::coop::unconstrained,
-};
+use tokio::sync::oneshot;
 
 use super::{
     Script, keys,
+    queue::Queue,
     run::{Failure, Job, Request, Run, gather},
     script,
-    settings::{NodeSettings, StoreMetrics},
+    settings::StoreMetrics,
     url::Address,
 };
-use crate::{error::Error, model::Tenant};
+use crate::{
+    background::{Task, supervise},
+    error::Error,
+    model::Tenant,
+};
 
 static ACKNOWLEDGE: Script = script!("store/acknowledge", Write);
 
-/// Bounds what callers that have given up on a slow Redis leave behind.
-const QUEUE: usize = 16_384;
-const MOST_CALLS_PER_TRIP: usize = 1024;
 /// With two, Redis decides one while this replica answers the other. More would make runs smaller.
 const TRIPS_AT_ONCE: usize = 2;
 /// After this long without a call, the pool checks the connection before it is trusted again.
 const TRUSTED_IDLE: Duration = Duration::from_secs(1);
 const WAIT_FOR_REPLICAS_MS: u64 = 1000;
 
-pub struct Lane(mpsc::Sender<Job>);
+pub struct Lane {
+    queue: Arc<Queue>,
+    _driver: Task,
+}
 
 impl Lane {
-    /// A lane for reads, and one whose answers wait for `min_replicas`.
-    pub fn start_pair(pool: &Pool, (host, port): &Address, settings: &NodeSettings) -> [Self; 2] {
-        let demotions = Arc::new(AtomicU32::new(0));
-        [0, settings.min_replicas].map(|min_replicas| {
-            let (sender, jobs) = mpsc::channel(QUEUE);
-            let driver = Driver {
-                node: format!("{host}:{port}"),
-                pool: pool.clone(),
-                metrics: settings.metrics.clone(),
-                min_replicas,
-                demotions: demotions.clone(),
-                open: None,
-                failing: false,
-            };
-            tokio::spawn(driver.run(jobs));
-            Self(sender)
-        })
+    /// Its answers wait until `min_replicas` replicas have the writes. A primary's lanes share `demotions`.
+    pub fn start(
+        pool: &Pool,
+        (host, port): &Address,
+        metrics: &StoreMetrics,
+        min_replicas: u64,
+        demotions: &Arc<AtomicU32>,
+    ) -> Self {
+        let queue = Arc::new(Queue::default());
+        let (node, pool, metrics) = (format!("{host}:{port}"), pool.clone(), metrics.clone());
+        let (demotions, calls) = (demotions.clone(), queue.clone());
+        let drive = move || {
+            let (node, pool, metrics, demotions) =
+                (node.clone(), pool.clone(), metrics.clone(), demotions.clone());
+            Driver { node, pool, metrics, min_replicas, demotions, open: None, failing: false }
+                .run(calls.clone())
+        };
+        Self { queue, _driver: supervise("lane", drive) }
     }
 
     pub async fn call(&self, request: Request) -> Result<Vec<u8>, Failure> {
         let (reply, result) = oneshot::channel();
-        // Tokio may make a busy task yield at any await. Here that would queue a batch's calls out of order.
-        let _ = unconstrained(self.0.send(Job { request, reply })).await;
+        self.queue.push(Job { request, reply })?;
         result.await.map_err(|_| Error::outage("Redis gave no answer"))?
     }
 }
@@ -78,7 +80,7 @@ struct Driver {
     pool: Pool,
     metrics: StoreMetrics,
     min_replicas: u64,
-    /// Raised when the server answers that it is a replica. Both lanes then connect again, since the
+    /// Raised when the server answers that it is a replica. All its lanes then connect again, since the
     /// host name may lead to the new primary by now.
     demotions: Arc<AtomicU32>,
     open: Option<OpenConnection>,
@@ -97,24 +99,16 @@ fn is_error(reply: &Value, code: &str) -> bool {
 }
 
 impl Driver {
-    async fn run(mut self, mut queue: mpsc::Receiver<Job>) {
+    async fn run(mut self, queue: Arc<Queue>) {
         // WAIT stalls its connection, so a second trip would only queue behind it.
         let most_trips = if self.min_replicas == 0 { TRIPS_AT_ONCE } else { 1 };
-        let (mut jobs, mut trips) = (Vec::new(), FuturesOrdered::new());
+        let mut trips = FuturesOrdered::new();
         loop {
             tokio::select! {
                 biased;
                 Some((runs, outcome)) = trips.next() => self.settle(runs, outcome),
-                count = queue.recv_many(&mut jobs, MOST_CALLS_PER_TRIP), if trips.len() < most_trips => {
-                    if count == 0 {
-                        return;
-                    }
-                    // Nobody is left to hear the answer of these, so they must not spend anything.
-                    jobs.retain(|job| !job.reply.is_closed());
+                mut jobs = queue.next_trip(), if trips.len() < most_trips => {
                     let runs = gather(&mut jobs);
-                    if runs.is_empty() {
-                        continue;
-                    }
                     match self.connection(trips.is_empty()).await {
                         Ok(connection) => trips.push_back(round_trip(connection, runs, self.min_replicas)),
                         Err(error) => self.settle(runs, Err(error)),

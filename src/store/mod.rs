@@ -1,5 +1,6 @@
 //! Everything that talks to Redis: connections, key names, script calls and notifications.
 
+mod bells;
 mod discovery;
 pub mod fitness;
 mod guard;
@@ -9,6 +10,9 @@ mod lane;
 mod link;
 mod node;
 mod notifications;
+mod probe;
+mod queue;
+mod riders;
 mod run;
 mod script;
 mod settings;
@@ -21,28 +25,34 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::broadcast,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 
+pub use bells::Bell;
 pub use guard::NotYet;
 pub use inspect::Primary;
 pub(crate) use script::script;
 pub use script::{Effect, Script};
 pub use settings::StoreMetrics;
+pub use signals::CONNECTION_LOST;
 pub use url::{Deployment, RedisUrl, TlsFiles};
 
 use crate::{
     error::{Error, Result},
     model::Tenant,
 };
+use riders::Riders;
 use run::{Failure, Request};
 use settings::NodeSettings;
-use signals::{Listener, Signals};
+use signals::Signals;
 use topology::{Topology, tag};
 use watch::Watch;
 
 /// The longest that a caller waits for Redis, queueing and redirects included.
 const PATIENCE: Duration = Duration::from_millis(2500);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const REDIRECT_PAUSE: Duration = Duration::from_millis(100);
 /// Enough that each shard of most clusters holds one.
 const CLUSTER_AGENDAS: u32 = 16;
 
@@ -52,6 +62,7 @@ pub struct Store(Arc<Inner>);
 struct Inner {
     topology: Topology,
     signals: Signals,
+    riders: Riders,
     /// The error that every call gets while Redis has not passed the checks in `guard.rs`.
     closed_because: RwLock<Option<Error>>,
 }
@@ -62,7 +73,7 @@ impl Store {
         let signals = Signals::default();
         let topology = Topology::new(url, NodeSettings { min_replicas, metrics, signals: signals.clone() });
         let closed_because = RwLock::new(Some(Error::outage("Redis has not answered yet")));
-        Self(Arc::new(Inner { topology, signals, closed_because }))
+        Self(Arc::new(Inner { topology, signals, riders: Riders::default(), closed_because }))
     }
 
     /// Runs one call of a script, together with whatever else the tenant has queued for it.
@@ -96,7 +107,7 @@ impl Store {
                         cause = "The tenant's Redis is no primary, or its slot is moving";
                         request = redirect.0;
                         topology.refresh_soon(redirect.1);
-                        sleep(RETRY_PAUSE).await;
+                        sleep(REDIRECT_PAUSE).await;
                     }
                 }
             }
@@ -105,8 +116,52 @@ impl Store {
         outcome.map_err(|_| Error::outage(cause))?
     }
 
-    pub fn listen(&self, topic: &str) -> Listener {
-        self.0.signals.listen(topic)
+    /// Repeats a call through a Redis outage, until `deadline`.
+    pub async fn ride_out<T, F>(
+        &self,
+        tenant: &Tenant,
+        deadline: Instant,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        loop {
+            match attempt().await {
+                Err(error) if error.is_outage() && Instant::now() < deadline => {
+                    let _ = timeout_at(deadline, self.pause_after_outage(tenant)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub async fn pause_after_outage(&self, tenant: &Tenant) {
+        self.0.riders.pause(tenant).await;
+    }
+
+    /// The bell rings when a script signals `topic`, or may have done so unheard.
+    pub fn listen(&self, topic: &str) -> Bell {
+        self.0.signals.topics.listen(topic)
+    }
+
+    /// Wakes those on this replica who listen to `topic`.
+    pub fn signal_locally(&self, topic: &str) {
+        self.0.signals.topics.ring(topic);
+    }
+
+    /// Gives each tenant that a script or the sweep has found work for.
+    pub fn listen_for_work(&self) -> broadcast::Receiver<Tenant> {
+        self.0.signals.work.subscribe()
+    }
+
+    /// Tells this replica's workers that the tenant has work ready.
+    pub fn announce_work(&self, tenant: &Tenant) {
+        let _ = self.0.signals.work.send(tenant.clone());
+    }
+
+    pub fn hears_signals(&self, tenant: &Tenant) -> bool {
+        self.0.topology.node_for(tenant.as_str()).is_some_and(|node| node.notifications.is_connected())
     }
 
     pub fn watch(&self, tenant: &Tenant, key: &str) -> Watch {
@@ -123,18 +178,5 @@ impl Store {
         let map = self.0.topology.map.borrow();
         let holder = |tag: &Tenant| map.node_for(tag.as_str()).map(Arc::as_ptr);
         self.agendas().find(|tag| holder(tag) == holder(tenant)).unwrap_or_else(|| tag(0))
-    }
-}
-
-/// Repeats a call through a Redis outage, for a held request that has until `deadline`.
-pub async fn ride_out<T, F>(deadline: Instant, mut attempt: impl FnMut() -> F) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    loop {
-        match attempt().await {
-            Err(error) if error.is_outage() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
-            outcome => return outcome,
-        }
     }
 }

@@ -1,267 +1,192 @@
-//! Tells waiters that a key may have changed, within a second, whatever happens to notifications.
-//!
-//! While any key is watched, a probe key is changed three times a second. As long as the probe's events
-//! arrive, so do the others, and nothing is polled. When they do not, every watched key is rung on
-//! each beat, which makes its reader poll.
+//! The connection on which one primary sends keyspace notifications and signals.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
+    pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicU8, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
+use anyhow::{bail, ensure};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use prometheus_client::metrics::gauge::Gauge;
-use redis::{Client, aio::PubSubSink};
-use tokio::{
-    sync::{Notify, watch},
-    time::{MissedTickBehavior, interval, sleep, timeout},
+use redis::{
+    Client,
+    aio::{PubSubSink, PubSubStream},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use super::{
-    Script, fitness,
-    fitness::NOTIFY_SETTING,
-    keys,
+    bells::{Bell, Bells},
     link::Link,
-    run::Request,
-    script,
-    settings::{NodeSettings, StoreMetrics, TIMEOUT},
+    probe::Probe,
+    settings::{NodeSettings, TIMEOUT},
     signals::{self, Signals},
 };
-use crate::model::{Id, Tenant};
+use crate::{
+    background::{Task, supervise},
+    model::Tenant,
+};
 
-/// Two beats and a read must fit in a second.
-const BEAT: Duration = Duration::from_millis(350);
-const SAFETY_NET_BEATS: u32 = 170;
-/// After this many silent beats the connection is replaced, and the flags are set again.
-const RECONNECT_BEATS: u32 = 30;
-
-const HEARD_HASH_EVENT: u8 = 1;
-const HEARD_GENERIC_EVENT: u8 = 2;
-const PROBE_SURVIVED: u8 = 4;
-const ALL_WELL: u8 = HEARD_HASH_EVENT | HEARD_GENERIC_EVENT | PROBE_SURVIVED;
-
-static PROBE: Script = script!("store/probe", Chore);
+/// One pause and two times for the answer must leave time to connect again within a second.
+const PING_PAUSE: Duration = Duration::from_millis(250);
+const TIME_FOR_PONG: Duration = Duration::from_millis(200);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Notifications {
-    shared: Arc<Shared>,
-    _task: AbortOnDropHandle<()>,
+    subscriber: Arc<Subscriber>,
+    _tasks: [Task; 2],
 }
 
-struct Shared {
+struct Subscriber {
+    client: Client,
     link: Arc<Link>,
-    home: Tenant,
     signals: Signals,
+    probe: Probe,
+    /// A key's channel is this, and then the key.
     channel_prefix: String,
-    probe_key: String,
-    bells: Mutex<Bells>,
-    /// Raised when a key has come or gone.
-    stale: Notify,
-    reconnect: Notify,
-    /// What came back from the last probe.
-    evidence: AtomicU8,
+    /// A bell for each watched key.
+    watched: Arc<Bells>,
+    changes: Arc<Changes>,
+    connected: AtomicBool,
 }
 
+/// The keys whose subscription may no longer match whether they are watched.
 #[derive(Default)]
-struct Bells {
-    by_channel: HashMap<String, watch::Sender<()>>,
-    /// Channels whose subscription may differ from what is wanted.
-    changed: HashSet<String>,
-}
-
-/// One key's bell. Dropping the last one ends the subscription.
-pub struct Bell {
-    shared: Arc<Shared>,
-    channel: String,
-    bell: watch::Receiver<()>,
-}
-
-impl Bell {
-    /// Returns when the key should be read again. It also rings once the subscription stands,
-    /// so nothing is missed between a read and the subscription.
-    pub async fn rung(&mut self) {
-        let _ = self.bell.changed().await;
-    }
-}
-
-impl Drop for Bell {
-    fn drop(&mut self) {
-        let mut bells = self.shared.bells.lock();
-        // Swapped out under the lock, so that of two watches dropped at once one is the last.
-        self.bell = watch::channel(()).1;
-        if bells.by_channel.get(&self.channel).is_some_and(watch::Sender::is_closed) {
-            bells.by_channel.remove(&self.channel);
-            bells.changed.insert(std::mem::take(&mut self.channel));
-            self.shared.stale.notify_one();
-        }
-    }
+struct Changes {
+    keys: Mutex<HashSet<String>>,
+    added: Notify,
 }
 
 impl Notifications {
     pub fn start(client: Client, link: Arc<Link>, home: &Tenant, settings: &NodeSettings) -> Self {
-        let NodeSettings { metrics, signals, .. } = settings.clone();
-        let shared = Arc::new(Shared {
-            link,
-            home: home.clone(),
-            signals,
+        let changes = Arc::new(Changes::default());
+        let watched = Bells::new({
+            let changes = changes.clone();
+            move |key| {
+                changes.keys.lock().insert(key.to_owned());
+                changes.added.notify_one();
+            }
+        });
+        let subscriber = Arc::new(Subscriber {
+            probe: Probe::new(link.clone(), home, watched.clone(), settings.metrics.polling_nodes.clone()),
             channel_prefix: format!("__keyspace@{}__:", client.get_connection_info().redis_settings().db()),
-            probe_key: keys::probe(home, &Id::random().0),
-            bells: Mutex::default(),
-            stale: Notify::new(),
-            reconnect: Notify::new(),
-            evidence: AtomicU8::new(0),
+            signals: settings.signals.clone(),
+            connected: AtomicBool::new(false),
+            client,
+            link,
+            watched,
+            changes,
         });
-        let task = tokio::spawn({
-            let shared = shared.clone();
-            async move {
-                tokio::join!(shared.stay_subscribed(client), shared.keep_probing(metrics));
-            }
-        });
-        Self { shared, _task: AbortOnDropHandle::new(task) }
+        let (listening, probing) = (subscriber.clone(), subscriber.clone());
+        let _tasks = [
+            supervise("notifications", move || listening.clone().stay_connected()),
+            supervise("probe", move || probing.clone().keep_probing()),
+        ];
+        Self { subscriber, _tasks }
     }
 
+    /// The bell rings whenever the key should be read again. It also rings once the subscription stands,
+    /// so that no change is missed between an earlier read and the subscription.
     pub fn watch(&self, key: &str) -> Bell {
-        let channel = format!("{}{key}", self.shared.channel_prefix);
-        let mut bells = self.shared.bells.lock();
-        let bell =
-            bells.by_channel.entry(channel.clone()).or_insert_with(|| watch::Sender::new(())).subscribe();
-        bells.changed.insert(channel.clone());
-        self.shared.stale.notify_one();
-        Bell { shared: self.shared.clone(), channel, bell }
+        self.subscriber.watched.listen(key)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.subscriber.connected.load(Ordering::Relaxed)
     }
 }
 
-/// Counts a node among those that poll, for as long as it lives.
-struct Polling(Gauge);
-
-impl Polling {
-    fn begin(nodes: &Gauge) -> Self {
-        tracing::warn!("keyspace notifications do not arrive, so waiters poll; see notify-keyspace-events");
-        nodes.inc();
-        Self(nodes.clone())
-    }
-}
-
-impl Drop for Polling {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
-}
-
-impl Shared {
-    fn ring(&self, channel: &str) {
-        if let Some(bell) = self.bells.lock().by_channel.get(channel) {
-            bell.send_replace(());
-        }
+impl Subscriber {
+    async fn keep_probing(self: Arc<Self>) {
+        self.probe.run().await;
     }
 
-    async fn stay_subscribed(&self, client: Client) {
+    async fn stay_connected(self: Arc<Self>) {
         loop {
-            tokio::select! {
-                Err(error) = self.listen(&client) => tracing::debug!(%error, "not subscribed to notifications"),
-                () = self.reconnect.notified() => {}
+            if let Err(error) = self.listen().await {
+                tracing::debug!(%error, "not subscribed to notifications");
             }
-            self.bells.lock().changed.clear();
-            sleep(BEAT).await;
+            self.changes.keys.lock().clear();
+            if self.connected.swap(false, Ordering::Relaxed) {
+                self.signals.topics.ring(signals::CONNECTION_LOST);
+            }
+            sleep(RECONNECT_PAUSE).await;
         }
     }
 
-    async fn listen(&self, client: &Client) -> anyhow::Result<()> {
-        let (mut sink, mut messages) = timeout(TIMEOUT, client.get_async_pubsub()).await??.split();
-        if let Err(error) = self.add_flags().await {
-            tracing::debug!(%error, "cannot set notify-keyspace-events");
-        }
-        let probe = format!("{}{}", self.channel_prefix, self.probe_key);
-        timeout(TIMEOUT, sink.subscribe(&[&probe, signals::CHANNEL])).await??;
-
-        let deliver = async {
-            while let Some(message) = messages.next().await {
-                match (message.get_channel_name() == probe, message.get_payload_bytes()) {
-                    (true, b"hincrby") => _ = self.evidence.fetch_or(HEARD_HASH_EVENT, Ordering::Relaxed),
-                    (true, b"expire") => _ = self.evidence.fetch_or(HEARD_GENERIC_EVENT, Ordering::Relaxed),
-                    // Only the count of duplicates went up, which no waiter cares about.
-                    (_, b"hincrby") => {}
-                    (_, signal) if message.get_channel_name() == signals::CHANNEL => {
-                        self.signals.deliver(&String::from_utf8_lossy(signal));
-                    }
-                    _ => self.ring(message.get_channel_name()),
-                }
-            }
+    /// Returns only when the connection has failed.
+    async fn listen(&self) -> anyhow::Result<()> {
+        let (mut sink, messages) = timeout(TIMEOUT, self.client.get_async_pubsub()).await??.split();
+        self.probe.set_flags().await;
+        timeout(TIMEOUT, sink.subscribe(&[&self.channel(&self.probe.key), signals::CHANNEL])).await??;
+        self.connected.store(true, Ordering::Relaxed);
+        let make_up_for_lost_signals = async {
+            self.signals.topics.ring_paced(&self.signals.topics.names()).await;
+            Ok(())
         };
-        tokio::select! {
-            () = deliver => anyhow::bail!("the connection was closed"),
-            outcome = self.follow_watches(&mut sink) => outcome,
-        }
+        let (pings, subscriptions) = (self.keep_pinging(sink.clone()), self.follow_watches(sink));
+        tokio::try_join!(self.deliver(messages), pings, subscriptions, make_up_for_lost_signals).map(drop)
     }
 
-    async fn add_flags(&self) -> anyhow::Result<()> {
-        let (_, set): (String, String) =
-            self.link.query(redis::cmd("CONFIG").arg("GET").arg(NOTIFY_SETTING)).await?;
-        let added = fitness::missing_notify_flags(&set);
-        if !added.is_empty() {
-            self.link
-                .query::<()>(redis::cmd("CONFIG").arg("SET").arg(NOTIFY_SETTING).arg(set + &added))
-                .await?;
+    fn channel(&self, key: &str) -> String {
+        format!("{}{key}", self.channel_prefix)
+    }
+
+    async fn deliver(&self, mut messages: PubSubStream) -> anyhow::Result<()> {
+        while let Some(message) = messages.next().await {
+            match (message.get_channel_name().strip_prefix(&self.channel_prefix), message.get_payload_bytes())
+            {
+                (None, signal) => self.signals.deliver(&String::from_utf8_lossy(signal)),
+                (Some(key), event) if key == self.probe.key => self.probe.hear(event),
+                // Only the count of duplicates went up, which no waiter cares about.
+                (Some(_), b"hincrby") => {}
+                (Some(key), _) => self.watched.ring(key),
+            }
         }
-        Ok(())
+        bail!("the connection was closed")
+    }
+
+    /// A connection can die without being closed. It counts as dead only if Redis answers on another,
+    /// since connecting again makes every waiter read again, which would not help a Redis that is slow.
+    async fn keep_pinging(&self, mut sink: PubSubSink) -> anyhow::Result<()> {
+        loop {
+            sleep(PING_PAUSE).await;
+            let (mut pong, mut others_answer) = (pin!(sink.ping::<redis::Value>()), false);
+            loop {
+                if let Ok(answer) = timeout(TIME_FOR_PONG, &mut pong).await {
+                    answer?;
+                    break;
+                }
+                ensure!(!others_answer, "the connection has gone silent");
+                others_answer = self.link.answers().await;
+            }
+        }
     }
 
     /// Keeps this connection's subscriptions equal to the watched keys.
-    async fn follow_watches(&self, sink: &mut PubSubSink) -> anyhow::Result<()> {
-        let mut wanted: Vec<String> = self.bells.lock().by_channel.keys().cloned().collect();
-        let mut unwanted = Vec::new();
+    async fn follow_watches(&self, mut sink: PubSubSink) -> anyhow::Result<()> {
+        let channels = |keys: &[String]| Vec::from_iter(keys.iter().map(|key| self.channel(key)));
+        let (mut wanted, mut unwanted) = (self.watched.names(), Vec::new());
         loop {
-            if !wanted.is_empty() {
-                timeout(TIMEOUT, sink.subscribe(&wanted)).await??;
-                // The reply confirms only the first channel. The ping's follows them all.
-                timeout(TIMEOUT, sink.ping::<redis::Value>()).await??;
-                wanted.iter().for_each(|channel| self.ring(channel));
-            }
             if !unwanted.is_empty() {
-                timeout(TIMEOUT, sink.unsubscribe(&unwanted)).await??;
+                sink.unsubscribe(channels(&unwanted)).await?;
             }
-            self.stale.notified().await;
-            let Bells { by_channel, changed } = &mut *self.bells.lock();
-            (wanted, unwanted) = changed.drain().partition(|channel| by_channel.contains_key(channel));
-        }
-    }
-
-    async fn keep_probing(&self, metrics: StoreMetrics) {
-        let mut beats = interval(BEAT);
-        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut silent, mut probes, mut polling) = (0, 0, None);
-        for beat in (1..=SAFETY_NET_BEATS).cycle() {
-            beats.tick().await;
-            let all_well = self.evidence.swap(0, Ordering::Relaxed) == ALL_WELL;
-            let watching = !self.bells.lock().by_channel.is_empty();
-            silent = if all_well || !watching { 0 } else { silent + 1 };
-            // The first beats after a quiet time have no earlier probe to go by.
-            if silent <= 3 {
-                polling = None;
-            } else if polling.is_none() {
-                polling = Some(Polling::begin(&metrics.polling_nodes));
+            if !wanted.is_empty() {
+                sink.subscribe(channels(&wanted)).await?;
+                // The reply confirms only the first channel. The ping's follows them all.
+                sink.ping::<redis::Value>().await?;
+                self.watched.ring_paced(&wanted).await;
             }
-            if !watching {
-                continue;
-            }
-            if !all_well || beat == SAFETY_NET_BEATS {
-                self.bells.lock().by_channel.values().for_each(|bell| bell.send_replace(()));
-            }
-            if silent > 0 && silent % RECONNECT_BEATS == 0 {
-                self.reconnect.notify_waiters();
-            }
-            let probe = Request::new(&PROBE, &self.home, vec![self.probe_key.clone()], ());
-            if let Ok(Ok(count)) = timeout(BEAT, self.link.call::<u64>(probe)).await
-                && std::mem::replace(&mut probes, count) + 1 == count
-                && count > 1
-            {
-                self.evidence.fetch_or(PROBE_SURVIVED, Ordering::Relaxed);
-            }
+            self.changes.added.notified().await;
+            let changed = std::mem::take(&mut *self.changes.keys.lock());
+            (wanted, unwanted) = changed.into_iter().partition(|key| self.watched.has(key));
         }
     }
 }

@@ -13,6 +13,8 @@ pub enum Effect {
     /// Writes only what can be worked out again, so no answer depends on its surviving a failover.
     Chore,
     Write,
+    /// Tests whether notifications arrive.
+    Probe,
 }
 
 pub struct Script {

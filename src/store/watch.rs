@@ -4,7 +4,7 @@ use std::{future::pending, sync::Arc};
 
 use tokio::sync::watch;
 
-use super::{node::Node, notifications::Bell, topology::Map};
+use super::{bells::Bell, node::Node, topology::Map};
 use crate::model::Tenant;
 
 pub struct Watch {

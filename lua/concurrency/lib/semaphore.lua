@@ -1,4 +1,4 @@
--- A semaphore: leased permits, and a line of waiters who keep their place by coming back.
+-- A semaphore: leased permits, and a line of waiters whose replicas keep refreshing their places.
 --
 -- A waiter and the permit that it becomes share one id, and one place in the tenant's quota.
 local clock = require("core.clock")
@@ -17,7 +17,10 @@ local now_ms = digits(clock.now_ms)
 ---@field line string     sorted set of waiters, by arrival
 ---@field alive string    sorted set of waiters, by when they count as vanished
 ---@field limit integer|nil
-local Semaphore = {}
+local Semaphore = {
+  -- A waiter that is not refreshed for this long has vanished. It may block others for 10 s at most.
+  ALIVE_MS = 9000,
+}
 Semaphore.__index = Semaphore
 
 ---@param key string
@@ -54,6 +57,10 @@ end
 function Semaphore:lease(permit, lease_ms, index)
   redis.call("ZADD", self.permits, digits(clock.now_ms + lease_ms), permit)
   index:put(self:member(permit), clock.now_ms + lease_ms)
+  -- Nothing announces the end of a lease. Replicas with waiters must learn of one that ends before their next look.
+  if lease_ms < Semaphore.ALIVE_MS and redis.call("EXISTS", self.line) == 1 then
+    signal(self.key)
+  end
 end
 
 ---@param ... string  waiters
@@ -78,9 +85,11 @@ function Semaphore:reap()
 end
 
 --- After a change: wakes those whose turn has come, and lets the keys go when they are idle.
+---@return string[] woken
 function Semaphore:settle()
   local free = math.min((self.limit or 0) - Semaphore.live(self.permits), WOKEN_AT_ONCE)
-  for _, waiter in ipairs(free > 0 and redis.call("ZRANGE", self.line, 0, free - 1) or {}) do
+  local woken = free > 0 and redis.call("ZRANGE", self.line, 0, free - 1) or {}
+  for _, waiter in ipairs(woken) do
     signal(waiter)
   end
   local idle_ms = 0
@@ -90,6 +99,7 @@ function Semaphore:settle()
   for _, key in ipairs({ self.key, self.permits, self.line, self.alive }) do
     redis.call("PEXPIREAT", key, digits(idle_ms))
   end
+  return woken
 end
 
 return Semaphore

@@ -76,14 +76,19 @@ async fn a_timeout_is_an_unknown_outcome_until_the_true_result_arrives() {
 }
 
 #[tokio::test]
-async fn a_replica_runs_sixteen_actions_at_once() {
+async fn a_replica_runs_no_more_actions_at_once_than_it_has_workers() {
     let (weir, hook) = dispatcher("", [ok().once_released()]).await;
-    weir.call_all("actions/dispatch", (0..20).map(|n| violation(n, &["once"]))).await;
+    for tenant in 0..20 {
+        queue(&weir.tenant(&tenant.to_string()), "api", "once").await;
+    }
+    // The last worker is kept for another action.
+    hook.received(15).await;
+    queue(&weir, "api", "safe").await;
     hook.received(16).await;
-    sleep(0.5).await;
+    sleep(1.5).await;
     assert_eq!(hook.count(), 16);
     hook.release();
-    hook.received(20).await;
+    hook.received(21).await;
 }
 
 #[tokio::test]

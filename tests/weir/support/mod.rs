@@ -17,6 +17,7 @@ pub mod input;
 mod ports;
 mod process;
 mod redis;
+mod relay;
 mod replica;
 mod sentinel;
 
@@ -32,6 +33,7 @@ pub use self::hook::*;
 pub use self::ports::*;
 pub use self::process::*;
 pub use self::redis::*;
+pub use self::relay::*;
 pub use self::replica::*;
 pub use self::sentinel::*;
 

@@ -1,77 +1,59 @@
-//! Workers: pick an activity, lease it, run it, and report.
+//! One try of a dispatched activity: start it under a lease, run it, and report how it went.
+//!
+//! A worker is held while the action runs, and never while Redis is slow or away.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout},
+};
 
-use super::turns::Turns;
+use super::workers::{Work, Worker, Workers};
 use crate::{
     actions::{Fault, Job},
     error::Result,
     execution::{self, Reference, Throttle},
     model::{Id, Tenant},
     service::Service,
-    store::{Script, keys, ride_out, script},
+    store::{Script, keys, script},
 };
 
-static PICK: Script = script!("dispatch/pick", Chore);
 static START_TRY: Script = script!("dispatch/start_try", Write).sharing(keys::for_executions).at_most(20);
 static END_TRY: Script = script!("dispatch/end_try", Write).sharing(keys::for_executions).at_most(20);
 
 /// A lease outlasts its try by this much, so that a live worker reports before anyone gives up on it.
 const LEASE_SLACK: Duration = Duration::from_secs(3);
-/// How long a worker keeps trying to reach Redis about one try.
+/// If Redis takes longer than this to start a try, the worker serves others meanwhile.
+const PROMPT: Duration = Duration::from_millis(250);
+/// How long a replica keeps trying to reach Redis about one try.
 const OUTAGE: Duration = Duration::from_secs(600);
 /// After a time-out, an action that is not idempotent gets this many more, in case its true result still comes.
 const LATE_TIMEOUTS: u32 = 10;
 
 type Outcome = Result<Option<String>, Fault>;
 
-/// Starts the workers, which end once the service drains, and then feeds them for ever.
-pub async fn work(service: Arc<Service>) {
-    let (turns, workers) = (Arc::new(Turns::default()), service.config.dispatch.workers.get());
-    for _ in 0..workers {
-        service.tasks.spawn(serve_turns(service.clone(), turns.clone()));
-    }
-    let offer = move |tenant| {
-        if workers > 0 {
-            turns.offer(tenant);
+/// Makes one try of the activity that `member` names. `on_start` is dropped once it no longer waits to start.
+pub async fn make(
+    service: Arc<Service>,
+    workers: Workers,
+    tenant: Tenant,
+    member: String,
+    on_start: oneshot::Sender<()>,
+) {
+    let attempt = async {
+        let (service, tenant, reference) = (service.clone(), tenant.clone(), Reference::parse(&member)?);
+        let attempt = Arc::new(Try { service, tenant, reference, lease: Id::random() });
+        let started = attempt.start_with_worker(&workers).await?;
+        drop(on_start);
+        match started {
+            Some((input, worker)) => attempt.run_and_report(input, worker).await,
+            None => Ok(()),
         }
     };
-    let mut signals = service.store.listen("work");
-    let listen = async {
-        loop {
-            if let Ok(tenant) = Tenant::new(&signals.next().await) {
-                offer(tenant);
-            }
-        }
-    };
-    tokio::join!(listen, execution::keep_sweeping(service.clone(), offer.clone()));
-}
-
-async fn serve_turns(service: Arc<Service>, turns: Arc<Turns>) {
-    #[derive(Deserialize)]
-    struct Picked {
-        reference: Reference,
-        more: bool,
-    }
-
-    while let Some(Some(tenant)) = service.draining.run_until_cancelled(turns.next()).await {
-        let Ok(Some(Picked { reference, more })) =
-            service.store.call(&PICK, &tenant, vec![keys::ready(&tenant)], ()).await
-        else {
-            continue;
-        };
-        if more {
-            turns.offer(tenant.clone());
-        }
-        let attempt = Arc::new(Try { service: service.clone(), tenant, reference, lease: Id::random() });
-        if let Err(error) = attempt.make().await {
-            let activity_id = &attempt.reference.activity_id;
-            tracing::error!(tenant = %attempt.tenant, activity_id, %error, "a try could not be recorded");
-        }
+    if let Err(error) = execution::drop_if_damaged(&service.store, &tenant, &member, attempt.await).await {
+        tracing::error!(%tenant, activity = member, %error, "a try could not be recorded");
     }
 }
 
@@ -84,14 +66,43 @@ struct Try {
 }
 
 impl Try {
-    async fn make(self: &Arc<Self>) -> Result<()> {
-        let Some(input) = ride_out(Instant::now() + OUTAGE, || self.start()).await? else {
-            return Ok(());
-        };
+    /// Gives the action's input and a worker, unless there is nothing to run or the replica is draining.
+    async fn start_with_worker(&self, workers: &Workers) -> Result<Option<(String, Worker)>> {
+        let work =
+            Work { tenant: self.tenant.clone(), action: self.reference.action.clone(), most: usize::MAX };
+        let mut worker = self.service.draining.run_until_cancelled(workers.take(&work, false)).await;
+        if worker.is_none() {
+            return Ok(None);
+        }
+        let deadline = Instant::now() + OUTAGE;
+        loop {
+            let start = || async { Ok((Instant::now(), self.start().await?)) };
+            let mut starting = pin!(self.service.store.ride_out(&self.tenant, deadline, start));
+            let started = match timeout(PROMPT, &mut starting).await {
+                Ok(started) => started,
+                Err(_) => {
+                    worker = None;
+                    starting.await
+                }
+            };
+            let (asked, Some(input)) = started? else { return Ok(None) };
+            if worker.is_none() {
+                worker = timeout(LEASE_SLACK, workers.take(&work, true)).await.ok();
+            }
+            // After a stall the lease may be someone else's by now, so it is asked for again.
+            if let Some(worker) = worker.take_if(|_| asked.elapsed() < LEASE_SLACK) {
+                return Ok(Some((input, worker)));
+            }
+        }
+    }
+
+    async fn run_and_report(self: &Arc<Self>, input: String, worker: Worker) -> Result<()> {
         let limit = self.service.config.dispatch.action_timeout.get();
         let this = self.clone();
         let mut running = Box::pin(async move { this.run(&input).await });
-        if let Ok(outcome) = timeout(limit, &mut running).await {
+        let in_time = timeout(limit, &mut running).await;
+        drop(worker);
+        if let Ok(outcome) = in_time {
             return self.report(outcome).await;
         }
         let reported = self.report(Err(Fault::Unknown(format!("no answer within {limit:?}")))).await;
@@ -123,16 +134,8 @@ impl Try {
         arguments["window"] = json!(window.as_micros());
         arguments["throttle"] = json!(Throttle::of(&service.config, action));
         let keys = vec![keys::execution(tenant, &reference.execution_id), keys::throttle(tenant, action)];
-        loop {
-            service.agenda.register(tenant).await?;
-            let asked = Instant::now();
-            let input: Option<String> =
-                execution::write(service, &START_TRY, tenant, keys.clone(), arguments.clone()).await?;
-            // After a stall, the lease may be someone else's by now.
-            if input.is_none() || asked.elapsed() < LEASE_SLACK {
-                return Ok(input);
-            }
-        }
+        service.agenda.register(tenant).await?;
+        execution::write(service, &START_TRY, tenant, keys, arguments).await
     }
 
     async fn run(&self, input: &str) -> Outcome {
@@ -161,7 +164,7 @@ impl Try {
         arguments["throttle"] = json!(Throttle::of(&service.config, &reference.action));
         let keys = vec![keys::execution(tenant, &reference.execution_id)];
         let send = || execution::write(service, &END_TRY, tenant, keys.clone(), arguments.clone());
-        if ride_out(Instant::now() + OUTAGE, send).await? {
+        if service.store.ride_out(tenant, Instant::now() + OUTAGE, send).await? {
             // The sweep's next look was planned for the end of the lease. This brings it forward, for the next try.
             let _ = service.agenda.register(tenant).await;
         }

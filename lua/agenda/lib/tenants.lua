@@ -1,0 +1,24 @@
+local clock = require("core.clock")
+local digits = require("core.digits")
+
+local tenants = {}
+
+---@param name string
+---@return boolean
+function tenants.is_valid(name)
+  return #name <= 64 and name:find("^[A-Za-z0-9_-]+$") ~= nil
+end
+
+--- The members of an agenda that are due. One that was added by hand may be no tenant's name.
+---@param agenda string
+---@return string[] valid
+---@return string[] invalid
+function tenants.due(agenda)
+  local valid, invalid = {}, {}
+  for _, name in ipairs(redis.call("ZRANGE", agenda, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 1000)) do
+    table.insert(tenants.is_valid(name) and valid or invalid, name)
+  end
+  return valid, invalid
+end
+
+return tenants

@@ -1,0 +1,85 @@
+#!lua flags=allow-oom
+-- Keeps a replica's waiters in a semaphore's line, and says when a permit could next come free unannounced.
+--
+-- Usually that takes three commands. The line is tended only if a permit is free or soon will be, or if
+-- a waiter is gone.
+--
+-- Shared keys  the tenant's concurrency keys
+-- Call keys    the semaphore's
+-- Arguments    waiters, limit (as last seen), member (the semaphore's, in the index)
+-- Result       look_in (microseconds); after tending also limit, and wake (waiters who should ask again)
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local Index = require("core.index")
+local Semaphore = require("concurrency.lib.semaphore")
+
+local index = Index.shared("concurrency")
+local alive_until_ms = clock.now_ms + Semaphore.ALIVE_MS
+local alive_until = digits(alive_until_ms)
+
+--- Waiters count toward the quota, so the index must keep them as long as the line does.
+---@type string[]  scores and members, in turn
+local indexed = {}
+
+-- Finishers run last to first, so the index's own expiry is worked out after its members have moved.
+index:touch()
+calls.finally(function()
+  if indexed[1] then
+    redis.call("ZADD", index.by_expiry, "XX", unpack(indexed))
+  end
+end)
+
+---@param alive string
+---@param call table
+---@return string[] lost  those who are not in line: dropped during an outage, or admitted a moment ago
+local function refresh(alive, call)
+  local scored, lost = {}, {}
+  for position, waiter in ipairs(call.waiters) do
+    scored[2 * position - 1], scored[2 * position] = alive_until, waiter
+  end
+  local all_there = not scored[1] or redis.call("ZADD", alive, "XX", "CH", unpack(scored)) == #call.waiters
+  local scores = not all_there and redis.call("ZMSCORE", alive, unpack(call.waiters))
+  for position, waiter in ipairs(call.waiters) do
+    if all_there or scores[position] then
+      indexed[#indexed + 1] = alive_until
+      indexed[#indexed + 1] = call.member .. " " .. waiter
+    else
+      lost[#lost + 1] = waiter
+    end
+  end
+  return lost
+end
+
+---@param set string
+---@param rank integer
+---@return number|nil
+local function score_at(set, rank)
+  return tonumber(redis.call("ZRANGE", set, rank, rank, "WITHSCORES")[2])
+end
+
+---@param at_ms number
+---@return number  microseconds
+local function until_after(at_ms)
+  return math.max(at_ms + 1 - clock.now_ms, 0) * 1000
+end
+
+return calls.each(function(call, key, permits, line, alive)
+  local lost = refresh(alive, call)
+  -- The semaphore stays full until the `limit`-th latest lease ends. Its keys live at least that long.
+  local full_until_ms = score_at(permits, -call.limit)
+  local next_vanishes_ms = score_at(alive, 0) or 0
+  if not lost[1] and full_until_ms and full_until_ms > alive_until_ms and next_vanishes_ms >= clock.now_ms then
+    return { look_in = until_after(next_vanishes_ms) }
+  end
+
+  local semaphore = Semaphore.open(key, permits, line, alive)
+  semaphore:reap()
+  for _, waiter in ipairs(semaphore:settle()) do
+    lost[#lost + 1] = waiter
+  end
+  full_until_ms = score_at(permits, -(semaphore.limit or 1)) or 0
+  local next_ms = math.min(full_until_ms >= clock.now_ms and full_until_ms or math.huge,
+    score_at(alive, 0) or alive_until_ms)
+  return { look_in = until_after(next_ms), limit = semaphore.limit, wake = lost }
+end)

@@ -1,0 +1,150 @@
+//! What each tenant has in flight on this replica, so that a flood is refused before it harms anyone else.
+//!
+//! A held request is not in flight: `holds.rs` counts those.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::Instant,
+};
+
+use crate::{
+    error::{Error, Result},
+    model::Tenant,
+};
+
+/// A tenant with more calls than this is refused while another tenant has a call in flight.
+const MOST_CALLS: usize = 32_768;
+/// Memory is short once all bodies and unread replies come to this.
+const SHORT_AT_BYTES: usize = 48 << 20;
+/// While it is short, a tenant may have this much. That leaves room for one request of any size.
+const BYTES_WHEN_SHORT: usize = 2 << 20;
+/// Many tenants may flood at once. At twice [`SHORT_AT_BYTES`], only this much is left to each.
+const BYTES_WHEN_FULL: usize = 64 << 10;
+/// What any request takes besides its body.
+const BYTES_PER_REQUEST: usize = 2 << 10;
+/// How many calls of its batches and lists one tenant has under way at once. The rest wait their turn.
+const BULK_CALLS: usize = 1000;
+/// How many of those one request may take.
+pub const BULK_STEP: usize = 250;
+
+#[derive(Clone, Default)]
+pub struct Intake(Arc<Mutex<InFlight>>);
+
+#[derive(Default)]
+struct InFlight {
+    by_tenant: HashMap<Tenant, Share>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Share {
+    tickets: usize,
+    calls: usize,
+    bytes: usize,
+    bulk: Option<Arc<Bulk>>,
+}
+
+struct Bulk {
+    calls: Arc<Semaphore>,
+    last_outage: Mutex<Option<(Instant, Error)>>,
+}
+
+/// One request's part of its tenant's share, which it gives back when dropped.
+pub struct Ticket {
+    intake: Intake,
+    tenant: Tenant,
+    calls: usize,
+    bytes: usize,
+}
+
+/// Leave for a batch or a list to run.
+pub struct BulkTurn {
+    bulk: Arc<Bulk>,
+    _calls: OwnedSemaphorePermit,
+}
+
+impl Intake {
+    /// Admits a request before its body is read.
+    pub fn admit(&self, tenant: &Tenant, body_bytes: usize) -> Result<Ticket> {
+        let mut ticket = self.ticket(tenant, 0);
+        ticket.grow(1, BYTES_PER_REQUEST + body_bytes).map(|()| ticket)
+    }
+
+    /// Counts bytes that it is too late to refuse, such as a reply that the caller has not read yet.
+    pub fn ticket(&self, tenant: &Tenant, bytes: usize) -> Ticket {
+        let mut in_flight = self.0.lock();
+        in_flight.bytes += bytes;
+        let share = in_flight.by_tenant.entry(tenant.clone()).or_default();
+        share.tickets += 1;
+        share.bytes += bytes;
+        Ticket { intake: self.clone(), tenant: tenant.clone(), calls: 0, bytes }
+    }
+
+    /// Waits until the tenant may have `calls` more bulk calls under way. The request must hold a ticket.
+    pub async fn bulk_turn(&self, tenant: &Tenant, calls: usize) -> Result<BulkTurn> {
+        let new =
+            || Arc::new(Bulk { calls: Semaphore::new(BULK_CALLS).into(), last_outage: Mutex::default() });
+        let shared =
+            self.0.lock().by_tenant.get_mut(tenant).map(|share| share.bulk.get_or_insert_with(new).clone());
+        let (bulk, began) = (shared.unwrap_or_else(new), Instant::now());
+        let turn = bulk.calls.clone().acquire_many_owned(calls.min(BULK_STEP) as u32).await;
+        let _calls = turn.expect("the semaphore is never closed");
+        // Otherwise each request in the line would wait out the same outage, one after the other.
+        if let Some((_, outage)) = bulk.last_outage.lock().as_ref().filter(|(at, _)| *at > began) {
+            return Err(outage.clone());
+        }
+        Ok(BulkTurn { bulk, _calls })
+    }
+}
+
+impl BulkTurn {
+    /// Fails the requests that are waiting for a turn too.
+    pub fn met_outage(&self, outage: &Error) {
+        *self.bulk.last_outage.lock() = Some((Instant::now(), outage.clone()));
+    }
+}
+
+impl Ticket {
+    /// Counts more of the request, or refuses it.
+    pub fn grow(&mut self, calls: usize, bytes: usize) -> Result<()> {
+        let InFlight { by_tenant, bytes: total } = &mut *self.intake.0.lock();
+        let others_wait = by_tenant.len() > 1;
+        let share = by_tenant.get_mut(&self.tenant).expect("a share stays until its last ticket goes");
+        let most_bytes = match (*total + bytes) / SHORT_AT_BYTES {
+            0 => usize::MAX,
+            1 => BYTES_WHEN_SHORT,
+            _ => BYTES_WHEN_FULL,
+        };
+        if share.bytes + bytes > most_bytes {
+            return Err(Error::overload(
+                "This replica is short of memory, and the tenant has much in flight",
+            ));
+        }
+        if others_wait && share.calls + calls > MOST_CALLS {
+            return Err(Error::overload(format!(
+                "The tenant has {MOST_CALLS} calls in flight, and others wait"
+            )));
+        }
+        (share.calls, self.calls) = (share.calls + calls, self.calls + calls);
+        (share.bytes, self.bytes, *total) = (share.bytes + bytes, self.bytes + bytes, *total + bytes);
+        Ok(())
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let InFlight { by_tenant, bytes } = &mut *self.intake.0.lock();
+        *bytes -= self.bytes;
+        match by_tenant.get_mut(&self.tenant) {
+            Some(share) if share.tickets > 1 => {
+                share.tickets -= 1;
+                share.calls -= self.calls;
+                share.bytes -= self.bytes;
+            }
+            _ => _ = by_tenant.remove(&self.tenant),
+        }
+    }
+}
