@@ -1,6 +1,6 @@
 //! The audit log: a line on standard output for each event, and the tenant's last events in Redis.
 
-use std::{cmp::Reverse, io::Write};
+use std::cmp::Reverse;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result},
     input::{Count, choice, input},
     model::{Moment, Seconds, Tenant},
+    output,
     service::{Call, Operation, Service},
     store::{Script, keys, script},
 };
@@ -60,9 +61,7 @@ impl Event {
     pub fn publish(&self, service: &Service) {
         let action = if self.result == Verdict::Unknown { "*" } else { &self.action };
         service.metrics.action(action, self.result.as_str());
-        if let Err(error) = writeln!(std::io::stdout().lock(), "{}", json!(self)) {
-            tracing::error!(%error, "cannot write an audit line");
-        }
+        output::audit(json!(self));
     }
 }
 

@@ -22,6 +22,7 @@ mod http;
 mod index;
 mod input;
 mod model;
+mod output;
 mod quota;
 mod ratelimit;
 mod replica;

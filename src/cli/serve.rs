@@ -5,8 +5,11 @@ use std::{env, path::PathBuf, process::ExitCode};
 use anyhow::ensure;
 use clap::{Args, builder::BoolishValueParser};
 
-use super::setup::Setup;
-use crate::replica::{self, Options};
+use super::{exit::Failure, setup::Setup};
+use crate::{
+    output::Output,
+    replica::{self, Options},
+};
 
 #[derive(Args)]
 pub struct Serve {
@@ -28,8 +31,13 @@ impl Serve {
         let Self { listen, setup, data_dir, open } = self;
         let (config, admin_token) = (setup.config()?, admin_token()?);
         let Setup { redis_url, tls, .. } = setup;
-        replica::run(Options { listen, config, redis_url, tls, data_dir, admin_token, open })?;
-        Ok(ExitCode::SUCCESS)
+        let output = Output::start()?;
+        let outcome = replica::run(Options { listen, config, redis_url, tls, data_dir, admin_token, open });
+        let Err(Failure { status, message }) = outcome.map_err(Failure::from) else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        output.last_words(format_args!("weir: {message}"));
+        Ok(status.into())
     }
 }
 

@@ -110,6 +110,14 @@ impl Config {
         Ok(config)
     }
 
+    /// Lowers `max_held`, and a tenant's share in proportion. A share of under half is not made smaller still.
+    pub fn lower_max_held(&mut self, most: u64) {
+        let per_tenant = self.max_held_per_tenant.get();
+        let in_proportion = per_tenant * most / self.max_held.get();
+        self.max_held_per_tenant = Setting::count(per_tenant.min(in_proportion.max(most / 2)));
+        self.max_held = Setting::count(most);
+    }
+
     /// A tenant's limit unless an admin has set another.
     pub fn quota(&self, family: Family) -> u64 {
         self.quota.get(&family).map_or(DEFAULT_QUOTA, |limit| limit.get())

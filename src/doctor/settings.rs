@@ -16,8 +16,13 @@ use crate::{
     },
 };
 
-const ASKED: [&str; 4] =
-    ["appendfsync", NOTIFY_SETTING, "lazyfree-lazy-expire", "cluster-require-full-coverage"];
+const ASKED: [&str; 5] = [
+    "appendfsync",
+    NOTIFY_SETTING,
+    "lazyfree-lazy-expire",
+    "cluster-require-full-coverage",
+    "min-replicas-to-write",
+];
 
 /// What a server shows of itself. Managed Redis denies `CONFIG`, and an ACL may deny `INFO` too.
 pub struct Settings {
@@ -150,7 +155,22 @@ impl Settings {
         })
     }
 
+    /// `INFO` counts the good replicas only while `min-replicas-to-write` is in force, so it is 1 at least.
+    fn too_few_replicas_to_write(&self) -> Option<String> {
+        let good: u64 = self.info.get("min_slaves_good_slaves")?;
+        let needed = self.config.get("min-replicas-to-write").and_then(|it| it.parse().ok()).unwrap_or(1);
+        (good < needed).then(|| {
+            format!(
+                "{good} in step, fewer than min-replicas-to-write, so Redis refuses every write; \
+                 add a replica, or lower that setting"
+            )
+        })
+    }
+
     fn replicas(&self, needed: u64) -> Verdict {
+        if let Some(fix) = self.too_few_replicas_to_write() {
+            return Some((Fault, fix));
+        }
         // One that is still loading its first copy acknowledges nothing.
         let is_online =
             |n: &u64| self.text(&format!("slave{n}")).is_some_and(|it| it.contains("state=online"));

@@ -7,6 +7,7 @@ mod held;
 mod openapi;
 mod pages;
 mod reply;
+mod seats;
 mod server;
 
 pub use access::Access;

@@ -29,7 +29,7 @@ async fn ready(State(service): State<Arc<Service>>) -> Result<&'static str> {
     if service.draining.is_cancelled() {
         return Err(Error::overload("This replica is shutting down"));
     }
-    service.store.ping().await.map(|()| "ok\n")
+    service.store.ready().await.map(|()| "ok\n")
 }
 
 async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {

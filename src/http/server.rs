@@ -3,7 +3,14 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use futures_util::TryFutureExt;
+use http_body_util::BodyExt;
+use hyper::{
+    Request,
+    body::{Body, Incoming},
+    server::conn::http1,
+    service::{Service as _, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -15,7 +22,12 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Access, api, api::App, pages};
+use super::{
+    Access, api,
+    api::App,
+    pages,
+    seats::{Occupant, Seat, Seats},
+};
 use crate::{
     error::{Code, Error},
     service::Service,
@@ -31,15 +43,17 @@ const LAME_DUCK: Duration = Duration::from_millis(500);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves until the service drains, and the requests in progress have ended.
-pub async fn serve(listener: TcpListener, service: Arc<Service>, access: Access) {
+pub async fn serve(listener: TcpListener, service: Arc<Service>, access: Access, most_connections: usize) {
     let router = router(&Arc::new(App { service: service.clone(), access }));
     let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
+    let seats = Seats::new(most_connections);
     let accept = async {
         loop {
             match listener.accept().await {
                 // Each connection waits on a child token, since waiting on one token would share one lock.
                 Ok((stream, _)) => {
-                    _ = connections.spawn(converse(stream, router.clone(), closing.child_token()))
+                    let seat = seats.take().await;
+                    connections.spawn(converse(stream, seat, router.clone(), closing.child_token()));
                 }
                 Err(error) => {
                     tracing::error!(%error, "cannot accept a connection");
@@ -68,19 +82,50 @@ fn router(app: &Arc<App>) -> Router {
     router.fallback(unknown).method_not_allowed_fallback(wrong_method).with_state(())
 }
 
-async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
+async fn converse(stream: TcpStream, seat: Seat, router: Router, closing: CancellationToken) {
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(WRITE_TIMEOUT));
+    let (router, occupant) = (TowerToHyperService::new(router), &seat.occupant);
+    let service = service_fn(|request: Request<Incoming>| {
+        let request = request.map(|body| on_end(body, occupant.clone(), Occupant::request_is_read));
+        let occupant = occupant.clone();
+        router.call(request).map_ok(|reply| reply.map(|body| on_end(body, occupant, Occupant::reply_is_made)))
+    });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
             .max_buf_size(MOST_HEAD_BYTES)
-            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router))
+            .serve_connection(TokioIo::new(Box::pin(stream)), service)
     );
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => {}
+        () = occupant.unseated() => {}
+        () = closing.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
     }
+}
+
+/// The same body, which calls `tell` once its reader is done with it.
+fn on_end<B: Body>(
+    body: B,
+    occupant: Arc<Occupant>,
+    tell: fn(&Occupant),
+) -> impl Body<Data = B::Data, Error = B::Error> {
+    struct OnDrop(Arc<Occupant>, fn(&Occupant));
+    impl Drop for OnDrop {
+        fn drop(&mut self) {
+            self.1(&self.0);
+        }
+    }
+    let guard = OnDrop(occupant, tell);
+    // Unlike `map_frame`, this keeps the body's length.
+    body.map_err(move |error| {
+        let _owned_by_the_body = &guard;
+        error
+    })
 }

@@ -3,7 +3,6 @@
 use std::net::ToSocketAddrs;
 
 use anyhow::{Context, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::http::Access;
@@ -16,10 +15,6 @@ pub fn bind(listen: &str, access: &Access) -> anyhow::Result<TcpListener> {
         "with no token configured Weir serves only on loopback; set WEIR_ADMIN_TOKEN, add [[tokens]] to the \
              config file, or pass --open to make everyone who can reach {address} an admin"
     );
-    // Every held request is an open socket, and the usual soft limit is 1,024.
-    let _ = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket

@@ -1,7 +1,7 @@
 //! Puts a replica together, runs it, and drains it.
 
+mod descriptors;
 mod listener;
-mod logging;
 mod private_redis;
 
 use std::{env, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -34,13 +34,15 @@ pub struct Options {
     pub open: bool,
 }
 
-/// Returns once the replica has drained, or has found its setup unfit.
+/// Returns once the replica has drained, has found its setup unfit, or has lost a task that it needs.
 pub fn run(options: Options) -> anyhow::Result<()> {
-    logging::start();
     // The CEL evaluator's frames are large, and a stack takes memory only as it is used.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(32 << 20).build()?;
-    runtime.block_on(start(options))
+    let outcome = runtime.block_on(start(options));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    outcome
 }
 
 async fn start(options: Options) -> anyhow::Result<()> {
@@ -55,12 +57,12 @@ async fn start(options: Options) -> anyhow::Result<()> {
             format!("redis://127.0.0.1:{}", redis.port)
         }
     };
-    let outcome =
-        async { serve(listener, options.config, access, RedisUrl::parse(&url, &options.tls)?).await }.await;
-    if let Some(redis) = private {
-        redis.stop().await;
+    let serving =
+        async { serve(listener, options.config, access, RedisUrl::parse(&url, &options.tls)?).await };
+    match private {
+        Some(redis) => redis.keep_running_during(serving).await,
+        None => serving.await,
     }
-    outcome
 }
 
 async fn start_private_redis(options: &Options, weir: SocketAddr) -> anyhow::Result<PrivateRedis> {
@@ -75,24 +77,33 @@ async fn start_private_redis(options: &Options, weir: SocketAddr) -> anyhow::Res
     Ok(redis)
 }
 
-async fn serve(listener: TcpListener, config: Config, access: Access, url: RedisUrl) -> anyhow::Result<()> {
+async fn serve(
+    listener: TcpListener,
+    mut config: Config,
+    access: Access,
+    url: RedisUrl,
+) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (open_files, seeds) = (descriptors::raise_limit()?, url.seeds.len());
     let metrics = Metrics::default();
     let store = Store::new(url, config.min_replicas.get(), metrics.store.clone());
     let allow_eviction = config.allow_eviction.get();
     let actions = Actions::from_config(&config).await?;
-    let service = Arc::new(Service::new(config, store.clone(), metrics, actions));
 
     let mut obstacle = store.open_if_fit(allow_eviction).await?;
     if let Some(NotYet(cause)) = &obstacle {
         tracing::warn!(cause, "Redis does not answer; calls get 503 until it does");
     }
+    let most_connections = descriptors::divide(open_files, store.primaries().max(seeds), &mut config);
+    let service = Arc::new(Service::new(config, store.clone(), metrics, actions));
+
+    // This runs on the main task, so a panic in it ends the replica.
     let guard = async {
         while obstacle.is_some() {
             sleep(Duration::from_millis(250)).await;
             obstacle = store.open_if_fit(allow_eviction).await?;
         }
-        store.keep_up().await;
+        store.keep_up(allow_eviction).await;
         anyhow::Ok(())
     };
     let drain_on_signal = async {
@@ -109,13 +120,15 @@ async fn serve(listener: TcpListener, config: Config, access: Access, url: Redis
             service.tasks.wait(),
         )
         .await;
+        Ok(())
     };
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    tokio::spawn(dispatch::work(service.clone()));
-    let server = tokio::spawn(http::serve(listener, service.clone(), access));
+    let workers = tokio::spawn(dispatch::work(service.clone()));
+    let server = tokio::spawn(http::serve(listener, service.clone(), access, most_connections));
     tokio::select! {
         refusal = guard => refusal,
-        (served, ()) = async { tokio::join!(server, drain_on_signal) } => Ok(served?),
+        Err(death) = workers => Err(death).context("the dispatcher died"),
+        served = async { tokio::try_join!(server, drain_on_signal) } => served.map(drop).context("the server died"),
     }
 }

@@ -14,7 +14,6 @@ use anyhow::{Context, bail};
 use tokio::{
     net::TcpStream,
     process::{Child, Command},
-    task::JoinHandle,
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
@@ -29,8 +28,8 @@ const STEP: Duration = Duration::from_millis(20);
 
 pub struct PrivateRedis {
     pub port: u16,
-    stop: CancellationToken,
-    supervisor: JoinHandle<()>,
+    launcher: Launcher,
+    server: Child,
 }
 
 struct Launcher {
@@ -52,13 +51,17 @@ impl PrivateRedis {
             .port();
         let launcher = Launcher { program, directory: directory.to_owned(), log, port };
         let server = launcher.launch().await?;
-        let stop = CancellationToken::new();
-        Ok(Self { port, supervisor: tokio::spawn(launcher.supervise(server, stop.clone())), stop })
+        Ok(Self { port, launcher, server })
     }
 
-    pub async fn stop(self) {
-        self.stop.cancel();
-        let _ = self.supervisor.await;
+    /// Starts the server again whenever it ends, and stops it once `work` is done.
+    pub async fn keep_running_during<T>(self, work: impl Future<Output = T>) -> T {
+        let stop = CancellationToken::new();
+        let work = async {
+            let _stop_afterwards = stop.drop_guard_ref();
+            work.await
+        };
+        tokio::join!(work, self.launcher.supervise(self.server, &stop)).0
     }
 }
 
@@ -114,7 +117,7 @@ impl Launcher {
         Ok(server)
     }
 
-    async fn supervise(self, mut server: Child, stop: CancellationToken) {
+    async fn supervise(self, mut server: Child, stop: &CancellationToken) {
         loop {
             // The server stops when its standard input closes, and `wait` would close that.
             let lifeline = server.stdin.take();

@@ -1,14 +1,14 @@
 //! Prometheus metrics. Every label value comes from the code or the config file, never from a caller.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use prometheus_client::{
-    encoding::{EncodeLabelSet, text},
-    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    encoding::{EncodeLabelSet, EncodeMetric, MetricEncoder, text},
+    metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 
-use crate::store::StoreMetrics;
+use crate::{output, store::StoreMetrics};
 
 const SECONDS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 15.0, 120.0, 1800.0];
 
@@ -66,7 +66,23 @@ impl Default for Metrics {
         weir.register("script_calls", "Script runs; one can decide many calls", script_calls);
         weir.register("redis_errors", "Round trips and script runs that failed", errors);
         weir.register("polling_nodes", "Redis nodes whose notifications do not arrive", polling_nodes);
+        weir.register("output_dropped", "Lines that a stalled or closed reader missed", DroppedLines);
         metrics
+    }
+}
+
+/// Reads the counts that `output` keeps, since it runs before there are metrics.
+#[derive(Debug)]
+struct DroppedLines;
+
+impl EncodeMetric for DroppedLines {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        let mut streams = output::dropped().into_iter();
+        streams.try_for_each(|(stream, lines)| lines.encode(encoder.encode_family(&[("stream", stream)])?))
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Counter
     }
 }
 

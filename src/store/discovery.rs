@@ -1,6 +1,11 @@
 //! Asks the sentinels, or the cluster, which primary holds which slots.
 
-use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    net::IpAddr,
+    ops::RangeInclusive,
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures_util::future::join_all;
@@ -9,6 +14,7 @@ use redis::{
     Client, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline, RedisConnectionInfo, RedisResult, Value,
     aio::MultiplexedConnection, from_redis_value,
 };
+use tokio::{net::lookup_host, time::timeout};
 
 use super::{
     settings::timeouts,
@@ -25,6 +31,8 @@ pub type Layout = Vec<(RangeInclusive<u16>, Address)>;
 #[derive(Default)]
 pub struct Discovery {
     connections: Mutex<HashMap<Address, MultiplexedConnection>>,
+    /// For each address that a TLS cluster announces, the one under which its certificate was accepted.
+    certified: Mutex<HashMap<Address, Address>>,
 }
 
 impl Discovery {
@@ -42,8 +50,11 @@ impl Discovery {
             }
             Deployment::Cluster => {
                 let mut outcome = Err(anyhow::anyhow!("no node is named"));
+                // A connection to a node that has left the cluster would otherwise stay open for good.
+                self.connections.lock().retain(|address, _| nodes.contains(address));
                 for node in nodes {
-                    outcome = self.ask_cluster(url, node).await;
+                    let node = self.certified.lock().get(node).unwrap_or(node).clone();
+                    outcome = self.ask_cluster(url, &node).await;
                     if outcome.is_ok() {
                         break;
                     }
@@ -97,7 +108,34 @@ impl Discovery {
         }
         anyhow::ensure!(!layout.is_empty(), "the cluster has no slots assigned");
         layout.sort_by_key(|(slots, _)| *slots.start());
+        if url.is_tls() {
+            let announced: HashSet<_> = layout.iter().map(|(_, address)| address.clone()).collect();
+            join_all(announced.iter().map(|address| self.certify(url, address))).await;
+            let certified = self.certified.lock();
+            for (_, address) in &mut layout {
+                *address = certified.get(address).unwrap_or(address).clone();
+            }
+        }
         Ok(layout)
+    }
+
+    /// Azure announces an IP address, but its certificate has only the host name. A name from the URL
+    /// that leads to the same address reaches the same node, and is verified like any other.
+    async fn certify(&self, url: &RedisUrl, announced: &Address) {
+        let Ok(ip) = announced.0.parse::<IpAddr>() else { return };
+        let names = url.seeds.iter().map(|(host, _)| host).filter(|host| host.parse::<IpAddr>().is_err());
+        let names: Vec<Address> = names.map(|name| (name.clone(), announced.1)).collect();
+        if names.is_empty() || self.certified.lock().contains_key(announced) {
+            return;
+        }
+        for candidate in [announced].into_iter().chain(&names) {
+            if leads_to(candidate, ip).await
+                && self.ask::<()>(candidate, url.at(candidate), redis::pipe().cmd("PING")).await.is_ok()
+            {
+                self.certified.lock().insert(announced.clone(), candidate.clone());
+                return;
+            }
+        }
     }
 
     async fn ask<T: FromRedisValue>(
@@ -117,4 +155,11 @@ impl Discovery {
         self.connections.lock().insert(address.clone(), connection);
         Ok(answer)
     }
+}
+
+/// A name with several addresses of one family would not do, since each may be another node.
+async fn leads_to(address: &Address, ip: IpAddr) -> bool {
+    let Ok(Ok(found)) = timeout(TIMEOUT, lookup_host(address.clone())).await else { return false };
+    let found: HashSet<_> = found.map(|it| it.ip()).filter(|it| it.is_ipv4() == ip.is_ipv4()).collect();
+    found == HashSet::from([ip])
 }

@@ -1,18 +1,14 @@
-//! Keeps Weir off a Redis on which its answers could be wrong.
-
-use std::time::Duration;
+//! Keeps Weir from starting on a Redis on which its answers could be wrong. `checkup.rs` takes over from there.
 
 use anyhow::bail;
 use deadpool_redis::PoolError;
-use futures_util::future::{join_all, select_ok};
+use futures_util::future::join_all;
 use redis::{ErrorKind, InfoDict, RedisError};
 use serde_json::json;
-use tokio::time::sleep;
 
 use super::{Script, Store, fitness, fitness::FORMAT_VERSION, keys, run::Request, script, url::Deployment};
 use crate::{error::Error, model::Tenant};
 
-static PING: Script = script!("store/ping", Read);
 static FORMAT: Script = script!("store/format", Chore);
 
 /// Why Redis could not be checked yet. It may be starting too.
@@ -52,42 +48,24 @@ impl Store {
         if silent.len() == nodes.len() {
             return Ok(silent.pop().map(NotYet));
         }
-        self.check_format().await
-    }
-
-    /// Follows failovers, notices when a newer release has migrated the data, and marks a Redis that was emptied.
-    pub async fn keep_up(&self) {
-        let check_format = async {
-            loop {
-                sleep(Duration::from_secs(10)).await;
-                if let Err(unfit) = self.check_format().await {
-                    tracing::error!(%unfit, "refusing all calls");
-                    *self.0.closed_because.write() = Some(Error::outage(unfit));
-                }
-            }
-        };
-        tokio::join!(self.0.topology.keep_fresh(), check_format);
-    }
-
-    /// One shard that answers is enough: a replica that left the balancer would fail the other shards' tenants too.
-    pub async fn ping(&self) -> crate::error::Result<()> {
-        self.ensure_open()?;
-        let nodes = self.0.topology.nodes();
-        select_ok(nodes.iter().map(|node| Box::pin(self.call::<bool>(&PING, &node.home, vec![], ()))))
-            .await
-            .map(drop)
-    }
-
-    async fn check_format(&self) -> anyhow::Result<Option<NotYet>> {
-        let ours = json!({"version": FORMAT_VERSION.to_string()});
-        let request = Request::new(&FORMAT, &Tenant::default(), vec![keys::FORMAT.into()], ours);
-        let stored: String = match self.send(keys::FORMAT, request).await {
-            Ok(stored) => stored,
+        match self.mark_format().await {
+            Ok(stored) => fitness::format(&stored).map_err(anyhow::Error::msg)?,
             Err(error) => return Ok(Some(NotYet(error.detail))),
-        };
-        fitness::format(&stored).map_err(anyhow::Error::msg)?;
+        }
         *self.0.closed_because.write() = None;
         Ok(None)
+    }
+
+    /// How many primaries have been found so far.
+    pub fn primaries(&self) -> usize {
+        self.0.topology.nodes().len()
+    }
+
+    /// Marks a Redis that is new or was emptied, and returns the format that it holds.
+    pub(super) async fn mark_format(&self) -> crate::error::Result<String> {
+        let ours = json!({"version": FORMAT_VERSION.to_string()});
+        let request = Request::new(&FORMAT, &Tenant::default(), vec![keys::FORMAT.into()], ours);
+        self.send(keys::FORMAT, request).await
     }
 }
 

@@ -1,6 +1,7 @@
 //! Everything that talks to Redis: connections, key names, script calls and notifications.
 
 mod bells;
+mod checkup;
 mod discovery;
 pub mod fitness;
 mod guard;

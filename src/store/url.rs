@@ -66,9 +66,8 @@ impl RedisUrl {
         let mut url =
             Self::split(url.trim()).ok_or_else(|| anyhow!("the Redis URL cannot be read; {FORMS}"))?;
         if let Some(certificates) = tls.read()? {
-            let is_tls = matches!(url.template.addr(), ConnectionAddr::TcpTls { .. });
             ensure!(
-                is_tls,
+                url.is_tls(),
                 "a certificate is given, but the Redis URL does not use TLS; begin it with rediss"
             );
             let client =
@@ -107,6 +106,10 @@ impl RedisUrl {
             .set_redis_settings(login)
             .set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Some(Self { deployment, seeds: seeds.collect::<Option<_>>()?, template })
+    }
+
+    pub fn is_tls(&self) -> bool {
+        matches!(self.template.addr(), ConnectionAddr::TcpTls { .. })
     }
 
     pub fn at(&self, address: &Address) -> ConnectionInfo {

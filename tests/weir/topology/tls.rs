@@ -12,10 +12,15 @@ struct Certificates(TempDir);
 impl Certificates {
     /// `ca` signs `node`, which serves as a client's certificate too. `other-ca` signs nothing.
     fn new() -> Self {
+        Self::naming("IP:127.0.0.1")
+    }
+
+    fn naming(name: &str) -> Self {
         let directory = TempDir::new().unwrap();
-        let leaf =
-            "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-        for (name, extra) in [("ca", ""), ("other-ca", ""), ("node", leaf)] {
+        let leaf = format!(
+            "-CA ca.crt -CAkey ca.key -addext subjectAltName={name} -addext basicConstraints=CA:FALSE"
+        );
+        for (name, extra) in [("ca", ""), ("other-ca", ""), ("node", &leaf)] {
             let arguments = format!(
                 "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
                  -keyout {name}.key -out {name}.crt {extra}"
@@ -91,19 +96,32 @@ async fn a_client_certificate_opens_a_server_that_asks_for_one() {
     assert_deduplicates(&*admitted(&mut certificates.serve(&url, MUTUAL)).await, "k").await;
 }
 
-#[tokio::test]
-async fn a_cluster_is_reached_over_tls() {
-    let (certificates, cluster) = (Certificates::new(), Cluster::start(0, &[]).await);
+/// The nodes announce 127.0.0.1, whatever their certificates name.
+async fn assert_reaches_a_cluster(certified: &str, host: &str, uncertified_host: &str) {
+    let (certificates, cluster) = (Certificates::naming(certified), Cluster::start(0, &[]).await);
     let tenants = join_all((0..SHARDS).map(|shard| cluster.tenant_on(shard))).await;
     let ports = join_all(cluster.nodes.iter().map(|node| certificates.secure(node, "yes"))).await;
     for (node, port) in cluster.nodes.iter().zip(&ports) {
         node.run::<()>(&["CONFIG", "SET", "cluster-announce-port", &port.to_string()]).await;
     }
-    let url = format!("rediss+cluster://{}", hosts(ports));
-    let weir = admitted(&mut certificates.serve(&url, MUTUAL)).await;
-    for tenant in tenants {
-        until_answered(&weir.tenant(&tenant), "dedup/claim", claim("k", 60)).await;
+    let url = |host| format!("rediss+cluster://{host}:{}", ports[0]);
+    let weir = admitted(&mut certificates.serve(&url(host), MUTUAL)).await;
+    for tenant in &tenants {
+        until_answered(&weir.tenant(tenant), "dedup/claim", claim("k", 60)).await;
     }
+    let waiter = waiter(&weir.tenant(&tenants[2]), "waited").await;
+    assert_notified(&weir, &cluster.nodes[2], &tenants[2], "waited", waiter).await;
+    assert_locked_out(&mut certificates.serve(&url(uncertified_host), MUTUAL), "certificate").await;
+}
+
+#[tokio::test]
+async fn a_cluster_is_reached_over_tls() {
+    assert_reaches_a_cluster("IP:127.0.0.1", "127.0.0.1", "localhost").await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_announces_addresses_is_reached_under_the_name_in_its_certificate() {
+    assert_reaches_a_cluster("DNS:localhost", "localhost", "127.0.0.1").await;
 }
 
 #[tokio::test]
