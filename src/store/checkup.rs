@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::{join_all, select_ok};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{Script, Store, fitness, keys, node::Node, run::Request, script, url::Address};
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 static WRITABLE: Script = script!("store/writable", Chore);
 
 const INTERVAL: Duration = Duration::from_secs(2);
-const ROUNDS_PER_FORMAT_CHECK: u64 = 5;
+const FORMAT_INTERVAL: Duration = Duration::from_secs(8);
 
 /// What was last seen of one primary, so that each change is logged once.
 #[derive(Clone, Default)]
@@ -37,7 +37,8 @@ impl Store {
     async fn keep_checking(&self, allow_eviction: bool) {
         let mut conditions = BTreeMap::<Address, Condition>::new();
         let (mut newer_format, mut refusal) = (None, None);
-        for round in 1_u64.. {
+        let mut format_checked = Instant::now();
+        loop {
             sleep(INTERVAL).await;
             let nodes = self.0.topology.nodes();
             let checks = nodes.iter().map(|node| {
@@ -45,9 +46,10 @@ impl Store {
                 async move { (node.address.clone(), self.check(node, before).await) }
             });
             conditions = join_all(checks).await.into_iter().collect();
-            if round % ROUNDS_PER_FORMAT_CHECK == 0
+            if format_checked.elapsed() >= FORMAT_INTERVAL
                 && let Ok(stored) = self.mark_format().await
             {
+                format_checked = Instant::now();
                 newer_format = fitness::format(&stored).err();
             }
 

@@ -129,9 +129,7 @@ impl Discovery {
             return;
         }
         for candidate in [announced].into_iter().chain(&names) {
-            if leads_to(candidate, ip).await
-                && self.ask::<()>(candidate, url.at(candidate), redis::pipe().cmd("PING")).await.is_ok()
-            {
+            if leads_to(candidate, ip).await && connect(url.at(candidate)).await.is_ok() {
                 self.certified.lock().insert(announced.clone(), candidate.clone());
                 return;
             }
@@ -147,14 +145,16 @@ impl Discovery {
         let kept = self.connections.lock().remove(address);
         let mut connection = match kept {
             Some(connection) => connection,
-            None => {
-                Client::open(info)?.get_multiplexed_async_connection_with_config(&timeouts(TIMEOUT)).await?
-            }
+            None => connect(info).await?,
         };
         let answer = questions.query_async(&mut connection).await?;
         self.connections.lock().insert(address.clone(), connection);
         Ok(answer)
     }
+}
+
+async fn connect(info: ConnectionInfo) -> RedisResult<MultiplexedConnection> {
+    Client::open(info)?.get_multiplexed_async_connection_with_config(&timeouts(TIMEOUT)).await
 }
 
 /// A name with several addresses of one family would not do, since each may be another node.

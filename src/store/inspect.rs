@@ -35,9 +35,10 @@ impl Primary {
     pub async fn connect(url: &RedisUrl, address: &Address) -> RedisResult<Self> {
         let client = Client::open(url.at(address))?;
         let primary = Self(client.get_multiplexed_async_connection_with_config(&timeouts(TIMEOUT)).await?);
-        // Connecting alone does not show that a password is missing.
+        // Connecting alone does not show that a password is missing. A Redis whose disk has failed
+        // refuses PING, but still answers what the doctor asks.
         match primary.query::<()>(&redis::cmd("PING")).await {
-            Err(error) if error.code() != Some("NOPERM") => Err(error),
+            Err(error) if !matches!(error.code(), Some("NOPERM" | "MISCONF")) => Err(error),
             _ => Ok(primary),
         }
     }
