@@ -109,17 +109,23 @@ need_from_conda_forge() {
   export PATH="$PWD/target/tools/bin:$PATH"
 }
 
-# need_temporal ROOT: puts Temporal's server on PATH, and a python3 that has its SDK.
-need_temporal() {
-  local server=$1/target/temporal venv=$1/target/temporal-venv requirements=$1/examples/temporal_requirements.txt
-  from_conda_forge "$server" temporalio-cli=1.7
+# need_python_packages VENV REQUIREMENTS: puts a python3 that has them on PATH, with their programs.
+need_python_packages() {
+  local venv=$1 requirements=$2
   if ! cmp -s "$requirements" "$venv/requirements.txt"; then
     # Debian's python3 can make no venv until this package is there.
     python3 -c 'import ensurepip' 2>/dev/null || install_with_apt python3-venv
-    say "Installing Temporal's Python SDK into $venv"
+    say "Installing $requirements into $venv"
     python3 -m venv --clear "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
     cp "$requirements" "$venv/requirements.txt"
   fi
-  export PATH="$venv/bin:$server/bin:$PATH"
+  export PATH="$venv/bin:$PATH"
+}
+
+# need_temporal ROOT: puts Temporal's server on PATH, and a python3 that has its SDK.
+need_temporal() {
+  from_conda_forge "$1/target/temporal" temporalio-cli=1.7
+  export PATH="$1/target/temporal/bin:$PATH"
+  need_python_packages "$1/target/temporal-venv" "$1/examples/temporal_requirements.txt"
 }
