@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     config::Role,
     error::{Error, Result},
-    index::{Place, Walk, reap},
+    index::{Stretch, Walk, reap},
     input::{Count, input},
     model::{DefinitionId, Family, Scope},
     service::{Call, Operation},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 static LIST: Script = script!("definitions/list", Read).alone();
-static DELETE: Script = script!("definitions/delete", Write).sharing(keys::for_replays).alone();
+static DELETE: Script = script!("definitions/delete", Write).sharing(keys::for_ratelimit).alone();
 
 input! {
     pub struct List {
@@ -31,6 +31,8 @@ input! {
 #[derive(Serialize, JsonSchema)]
 pub struct Definitions {
     definitions: Vec<Definition>,
+    /// How many ids this page leaves out, since Weir cannot read them. `weir doctor --repair` removes them.
+    damaged: usize,
     /// Present only when more remain.
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<DefinitionId>,
@@ -53,20 +55,30 @@ impl Operation for List {
         }
         let indexes: Vec<_> = Family::ALL.iter().map(|family| family.by_name(&call.tenant)).collect();
         let size = self.page_size.0 as usize;
-        let mut ids: Vec<DefinitionId> = Vec::new();
-        while ids.len() <= size {
-            let count = (size + 1 - ids.len()).min(100);
-            let arguments = json!({"after": ids.last().or(self.cursor.as_ref()), "count": count});
-            let found: Vec<DefinitionId> = call.script(&LIST, indexes.clone(), arguments).await?;
-            ids.extend_from_slice(&found);
-            if found.len() < count {
-                break;
+        let mut page = Definitions { definitions: Vec::new(), damaged: 0, next_cursor: None };
+        let (mut after, mut strays) = (self.cursor.map(|id| id.as_str().to_owned()), 0);
+        loop {
+            let count = (size + 1 - page.definitions.len()).min(100);
+            let found: Vec<String> =
+                call.script(&LIST, indexes.clone(), json!({"after": after, "count": count})).await?;
+            for id in &found {
+                match DefinitionId::new(id) {
+                    Err(_) => strays += 1,
+                    Ok(_) if page.definitions.len() == size => {
+                        page.next_cursor = Some(page.definitions[size - 1].definition_id.clone());
+                        return Ok(page);
+                    }
+                    Ok(definition_id) => {
+                        page.definitions.push(Definition { definition_id });
+                        page.damaged = strays;
+                    }
+                }
             }
+            if found.len() < count {
+                return Ok(Definitions { damaged: strays, ..page });
+            }
+            after = found.into_iter().next_back();
         }
-        let next_cursor = (ids.len() > size).then(|| ids[size - 1].clone());
-        let definitions =
-            ids.into_iter().take(size).map(|definition_id| Definition { definition_id }).collect();
-        Ok(Definitions { definitions, next_cursor })
     }
 }
 
@@ -90,15 +102,21 @@ struct Progress {
 }
 
 impl Progress {
-    /// A step with no places is the last.
-    async fn step(&mut self, call: &Call, family: Family, places: &[Place]) -> Result<()> {
+    /// An empty step is the last.
+    async fn step(
+        &mut self,
+        call: &Call,
+        family: Family,
+        Stretch { places, damaged }: Stretch,
+    ) -> Result<()> {
         let doomed = places.iter().flat_map(|place| family.keys(&call.tenant, &place.target));
         let keys = family.index(&call.tenant).into_iter().chain(doomed).collect();
         let arguments = json!({
             "family": family,
             "members": places.iter().map(|place| &place.member).collect::<Vec<_>>(),
             "deleted": self.deleted,
-            "last": places.is_empty(),
+            "damaged": damaged,
+            "last": places.is_empty() && damaged.is_empty(),
             "replay_id": call.replay_id(""),
         });
         *self = call.script(&DELETE, keys, arguments).await?;
@@ -120,14 +138,13 @@ impl Operation for Delete {
         let mut progress = Progress { deleted, finished: false, replayed: false };
         for &family in Family::ALL {
             let mut walk = Walk::new(call, family, &scope, "", None);
-            while !progress.finished {
-                match walk.next(usize::MAX).await?.as_slice() {
-                    [] => break,
-                    places => progress.step(call, family, places).await?,
-                }
+            while !progress.finished
+                && let Some(stretch) = walk.next(usize::MAX).await?
+            {
+                progress.step(call, family, stretch).await?;
             }
         }
-        progress.step(call, Family::Dedup, &[]).await?;
+        progress.step(call, Family::Dedup, Stretch::default()).await?;
         let deleted = |family| progress.deleted.get(&family).copied().unwrap_or(0);
         Ok(DefinitionDeleted {
             entries_deleted: deleted(Family::Dedup),

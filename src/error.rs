@@ -29,6 +29,8 @@ pub struct Error {
     pub field: Option<String>,
     /// Set when the call itself was fine.
     pub trouble: Option<Trouble>,
+    /// For damage, the Redis key, once that is known.
+    pub damaged_key: Option<String>,
 }
 
 /// Why Weir could not answer a good call.
@@ -44,7 +46,7 @@ pub enum Trouble {
 
 impl Error {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { code, detail: detail.into(), field: None, trouble: None }
+        Self { code, detail: detail.into(), field: None, trouble: None, damaged_key: None }
     }
 
     /// Bad input. `complaint` continues a sentence that begins with the field's name.
@@ -70,8 +72,10 @@ impl Error {
         Self::unavailable(Trouble::Overload, cause)
     }
 
+    /// Damage in a key that is not known. Where it is, use `keys::damaged`, which gives the fix.
     pub fn damage(cause: impl fmt::Display) -> Self {
-        Self::unavailable(Trouble::Damage, cause)
+        let detail = format!("{cause}. Run `weir doctor` to find the damaged key.");
+        Self { trouble: Some(Trouble::Damage), ..Self::new(Code::Conflict, detail) }
     }
 
     fn unavailable(trouble: Trouble, cause: impl fmt::Display) -> Self {
@@ -81,6 +85,10 @@ impl Error {
 
     pub fn is_outage(&self) -> bool {
         self.trouble == Some(Trouble::Outage)
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.trouble == Some(Trouble::Damage)
     }
 
     pub fn status(&self) -> u16 {

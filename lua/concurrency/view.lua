@@ -6,8 +6,10 @@
 local calls = require("core.calls")
 local Semaphore = require("concurrency.lib.semaphore")
 
-return calls.each(function(_, ...)
-  local semaphore = Semaphore.open(...)
+return calls.each(function(_, key, permits, line, ...)
+  calls.check(key)
+  calls.check(line)
+  local semaphore = Semaphore.open(key, permits, line, ...)
   return semaphore.limit and {
     limit = semaphore.limit,
     held = Semaphore.live(semaphore.permits),

@@ -16,6 +16,25 @@ function calls.refuse(code, detail)
   error({ code, detail })
 end
 
+--- Ends the current call, because a key holds something that Weir cannot read. A script needs this only for a
+--- value that would give a wrong answer: one that makes the script fail is reported in the same way.
+---@param key string
+---@param why string|nil    such as "`limit` is 0"; by default, what `core/layout.lua` finds
+---@param field string|nil  the hash's field, if removing that alone is the fix
+function calls.damaged(key, why, field)
+  why = why or require("core.layout").fault(key) or "it holds a value that Weir never writes"
+  error({ "damaged", why, key, field })
+end
+
+--- Ends the current call if `core/layout.lua` finds the key damaged. It is too slow for a hot path.
+---@param key string
+function calls.check(key)
+  local why, field = require("core.layout").fault(key)
+  if why then
+    calls.damaged(key, why, field)
+  end
+end
+
 --- Runs `finish` after the last call, for bookkeeping that all of the calls can share.
 ---@param finish fun()
 function calls.finally(finish)
@@ -24,7 +43,7 @@ end
 
 --- Decides each call in order. One that fails does so alone.
 ---@param decide fun(call: table, ...: string): any  is given a call's arguments and its own keys
----@return table results  for each call, MessagePack or `{code, detail}`
+---@return table results  for each call, MessagePack, `{code, detail}` or `{"damaged", why, key, field?}`
 function calls.each(decide)
   local list = cmsgpack.unpack(ARGV[1])
   local results, last_key = {}, list[1]
@@ -36,12 +55,16 @@ function calls.each(decide)
     if ok then
       result = cmsgpack.pack(result)
     elseif type(result) ~= "table" or result.err then
-      result = { "unavailable", type(result) == "table" and result.err or result }
+      result = require("core.failure").explain(result, { unpack(KEYS, first_key, last_key) }, list[1])
     end
     results[position / 2] = result
   end
   for position = #finishers, 1, -1 do
-    finishers[position]()
+    -- The calls are decided, and their answers stand even if a damaged key stops the bookkeeping.
+    local ok, problem = pcall(finishers[position])
+    if not ok and not require("core.failure").is_damage(problem) then
+      error(problem, 0)
+    end
   end
   return results
 end

@@ -54,6 +54,9 @@ end
 ---@return integer
 function Index:limit(default)
   self.override = self.override or redis.call("HGET", self.quota, self.family .. "_limit") or ""
+  if not self.override:find("^%d*$") then
+    calls.check(self.quota)
+  end
   return tonumber(self.override) or default
 end
 
@@ -119,6 +122,10 @@ end
 ---@param ... string  members
 function Index:need_room(default_limit, ...)
   local limit, new = self:limit(default_limit), select("#", ...)
+  if not self.at_most then
+    -- Fails now if the index by name is damaged, before the call has written anything.
+    redis.call("ZCARD", self.by_name)
+  end
   -- An upper bound saves counting for every call; only a call near the limit needs the true figure.
   if not self.at_most or self.at_most + new > limit then
     self.at_most = self:used()
@@ -137,7 +144,7 @@ function Index:need_room(default_limit, ...)
   self.at_most = self.at_most + new
 end
 
---- Adds a member, or moves its expiry.
+--- Adds a member, or moves its expiry. Do so before changing its key, which a damaged index then leaves as it was.
 ---@param member string
 ---@param expires_ms number|nil  nil for never
 function Index:put(member, expires_ms)

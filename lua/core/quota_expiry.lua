@@ -10,7 +10,7 @@ return function(quota_key)
       redis.call("PERSIST", quota_key)
       return
     elseif name:find("_until_ms$") then
-      latest_ms = math.max(latest_ms, tonumber(value))
+      latest_ms = math.max(latest_ms, tonumber(value) or 0)
     end
   end
   redis.call("PEXPIREAT", quota_key, digits(latest_ms))

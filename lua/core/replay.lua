@@ -1,6 +1,9 @@
 -- Retry records: what each write with a `request_id` answered, so that a repeat acts once and gets that answer.
 --
 -- A record's id is a hash of the operation, its target and the caller's ids. It is nil without a `request_id`.
+--
+-- The cap counts the members of `by_expiry`. A long record adds members `<id>+1`, `<id>+2` and so on, one for each
+-- further 512 bytes. So the cap holds in bytes, with no counter that another version of Weir could leave wrong.
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
@@ -8,20 +11,33 @@ local tenant = require("core.tenant")
 local to_json = require("core.to_json")
 
 local KEPT_MS = 5 * 60 * 1000
-local MOST_RECORDS = 100000
+local MOST_PLACES, PLACE_BYTES = 100000, 512
 local REAPED_AT_ONCE = 200
 
 local results, by_expiry = tenant.replays, tenant.replays_by_expiry
-local written = false
+local written, probed, extra_places = false, false, 0
 
 local replay = {}
 
 ---@param id string|nil
 ---@return table|nil
 function replay.recall(id)
-  local expires_ms = id and redis.call("ZSCORE", by_expiry, id)
-  local result = expires_ms and tonumber(expires_ms) >= clock.now_ms and redis.call("HGET", results, id)
-  return result and cjson.decode(result) or nil
+  if not id then
+    return nil
+  elseif not probed then
+    -- Fails now if the hash is damaged, and not after the call has acted.
+    probed = redis.call("HEXISTS", results, id)
+  end
+  local expires_ms = redis.call("ZSCORE", by_expiry, id)
+  local stored = expires_ms and tonumber(expires_ms) >= clock.now_ms and redis.call("HGET", results, id)
+  if not stored then
+    return nil
+  end
+  local is_json, result = pcall(cjson.decode, stored)
+  if not is_json or type(result) ~= "table" or next(result) == nil then
+    calls.damaged(results, "the record of this `request_id` is not a result in JSON", id)
+  end
+  return result
 end
 
 ---@param ... string  ids
@@ -33,8 +49,8 @@ end
 --- Drops records that have expired or are over the cap, and lets both keys expire with the last record.
 local function tidy()
   local expired = redis.call("ZCOUNT", by_expiry, "-inf", "(" .. digits(clock.now_ms))
-  local surplus = redis.call("ZCARD", by_expiry) - MOST_RECORDS
-  local count = math.min(math.max(expired, surplus), REAPED_AT_ONCE)
+  local surplus = redis.call("ZCARD", by_expiry) - MOST_PLACES
+  local count = math.min(math.max(expired, surplus), REAPED_AT_ONCE + extra_places)
   if count > 0 then
     replay.forget(unpack(redis.call("ZRANGE", by_expiry, 0, count - 1)))
   end
@@ -52,8 +68,12 @@ function replay.remember(id, result, from)
   if not id then
     return
   end
-  redis.call("HSET", results, id, to_json(result))
-  redis.call("ZADD", by_expiry, digits(math.ceil((from or clock.now) / 1000) + KEPT_MS), id)
+  local json, expires_ms = to_json(result), digits(math.ceil((from or clock.now) / 1000) + KEPT_MS)
+  redis.call("HSET", results, id, json)
+  redis.call("ZADD", by_expiry, expires_ms, id)
+  for place = 1, (#json - 1) / PLACE_BYTES do
+    extra_places = extra_places + redis.call("ZADD", by_expiry, expires_ms, id .. "+" .. place)
+  end
   if not written then
     written = true
     calls.finally(tidy)

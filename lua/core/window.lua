@@ -2,6 +2,7 @@
 --
 -- It is a sorted set with one hit for each call, scored by time. A hit is `<units before it>+<its cost>`:
 -- calls that cost 1, 5 and 1 are `0+1`, `1+5` and `6+1`. So one subtraction sums any run of hits.
+local calls = require("core.calls")
 local digits = require("core.digits")
 
 local TRIMMED_AT_ONCE = 50
@@ -30,8 +31,11 @@ end
 function Window:hit(...)
   local found = redis.call("ZRANGE", self.key, ...)
   if found[1] then
-    local before, cost = found[1]:match("(%d+)%+(%d+)")
-    return { before = tonumber(before), through = before + cost, at = tonumber(found[2]) }
+    local at, before, cost = tonumber(found[2]), found[1]:match("^(%d+)%+(%d+)$")
+    if not before or at < 0 or at > 2 ^ 53 then
+      calls.damaged(self.key, "a member is not `<units before it>+<cost>`, scored by a time")
+    end
+    return { before = tonumber(before), through = before + cost, at = at }
   end
 end
 
@@ -85,6 +89,12 @@ function Window:take(now, slot, cost)
   local newest = self:from_end(1)
   -- Padded, so that hits with equal times keep their order.
   redis.call("ZADD", self.key, digits(slot), string.format("%015.0f+%d", newest and newest.through or 0, cost))
+  self:trim(now)
+end
+
+--- Drops a bounded number of the hits that have left the window.
+---@param now number
+function Window:trim(now)
   local past = redis.call("ZCOUNT", self.key, "-inf", digits(now - self.every))
   if past > 0 then
     redis.call("ZREMRANGEBYRANK", self.key, 0, math.min(past, TRIMMED_AT_ONCE) - 1)

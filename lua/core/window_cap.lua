@@ -1,7 +1,7 @@
 -- The cap on the hits that all of a tenant's sliding windows hold together.
 --
 -- Callers choose how many windows there are, so no script could count them one by one. Instead a hash
--- counts hits by the time at which they leave their window, rounded up so that the hash has few fields.
+-- counts hits by the time at which they go, rounded up so that the hash has few fields.
 local clock = require("core.clock")
 local digits = require("core.digits")
 
@@ -16,31 +16,50 @@ local live
 ---@return boolean
 function window_cap.has_room(key)
   if not live then
-    live = 0
-    local counts = redis.call("HGETALL", key)
+    local counts, sum = redis.call("HGETALL", key), 0
     for position = 1, #counts, 2 do
       if tonumber(counts[position]) < clock.now_ms then
         redis.call("HDEL", key, counts[position])
       else
-        live = live + counts[position + 1]
+        sum = sum + counts[position + 1]
       end
     end
+    live = sum
   end
   return live < window_cap.MOST
+end
+
+--- The field under which to count hits that go at `ends`.
+---@param ends number  microseconds
+---@return number until_ms
+function window_cap.round_up(ends)
+  local left = ends - clock.now
+  local step = left > HOUR and HOUR or left > MINUTE and MINUTE or 5 * SECOND
+  return math.ceil(ends / step) * step / 1000
+end
+
+--- Counts more hits under a field, or with a negative number fewer.
+---@param key string
+---@param until_ms number
+---@param hits integer
+function window_cap.add(key, until_ms, hits)
+  if hits == 0 or until_ms < clock.now_ms then
+    return
+  end
+  local count = redis.call("HINCRBY", key, digits(until_ms), digits(hits))
+  live = live and live + hits - math.min(count, 0)
+  if count <= 0 then
+    redis.call("HDEL", key, digits(until_ms))
+  elseif count == hits and redis.call("PEXPIRETIME", key) < until_ms then
+    redis.call("PEXPIREAT", key, digits(until_ms))
+  end
 end
 
 --- Counts a hit that `has_room` allowed.
 ---@param key string
 ---@param ends number  when the hit leaves its window, in microseconds
 function window_cap.count(key, ends)
-  local left = ends - clock.now
-  local step = left > HOUR and HOUR or left > MINUTE and MINUTE or 5 * SECOND
-  local until_ms = math.ceil(ends / step) * step / 1000
-  live = live + 1
-  local first = redis.call("HINCRBY", key, digits(until_ms), 1) == 1
-  if first and redis.call("PEXPIRETIME", key) < until_ms then
-    redis.call("PEXPIREAT", key, digits(until_ms))
-  end
+  window_cap.add(key, window_cap.round_up(ends), 1)
 end
 
 return window_cap

@@ -7,6 +7,7 @@
 -- Result       done, replayed
 local calls = require("core.calls")
 local clock = require("core.clock")
+local entry = require("dedup.lib.entry")
 local Index = require("core.index")
 local lease = require("dedup.lib.lease")
 local replay = require("core.replay")
@@ -14,6 +15,11 @@ local replay = require("core.replay")
 local index = Index.shared("dedup")
 
 return calls.each(function(call, key)
+  -- A claim that is still leased was made after the recorded call, whose answer would let it lapse unconfirmed.
+  local mine = call.replay_id and call.if_owner and entry.owned(key, call.if_owner)
+  if mine and mine.period_ms then
+    replay.forget(call.replay_id)
+  end
   return replay.once(call.replay_id, function()
     local found = lease.owned(key, call.if_owner)
     if found then

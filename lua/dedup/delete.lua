@@ -1,12 +1,11 @@
 #!lua flags=allow-oom
--- Deletes an entry, and gives its quota back.
+-- Deletes an entry, even a damaged one, and gives its quota back.
 --
 -- Shared keys  the tenant's dedup keys
 -- Call keys    the entry
 -- Arguments    if_owner?, replay_id?
 -- Result       done, replayed
 local calls = require("core.calls")
-local entry = require("dedup.lib.entry")
 local Index = require("core.index")
 local replay = require("core.replay")
 
@@ -14,11 +13,13 @@ local index = Index.shared("dedup")
 
 return calls.each(function(call, key)
   return replay.once(call.replay_id, function()
-    if not entry.owned(key, call.if_owner) then
+    -- A key of the wrong type has no owner to compare, so only a call without `if_owner` gets past it.
+    local owner = (call.if_owner and redis.call or redis.pcall)("HGET", key, "execution_id")
+    if not owner or (call.if_owner or owner) ~= owner then
       return { done = false }
     end
-    redis.call("DEL", key)
     index:remove(Index.member(key))
+    redis.call("UNLINK", key)
     return { done = true }
   end)
 end)

@@ -22,8 +22,8 @@ return calls.each(function(call, key)
     if not found then
       return { done = false }
     end
-    redis.call("HSET", key, "metadata", call.metadata)
     lease.confirm(key, found, index, clock.now_ms + HAND_OFF_MS)
+    redis.call("HSET", key, "metadata", call.metadata)
     return { done = true }
   end)
 end)

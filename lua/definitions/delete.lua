@@ -2,12 +2,15 @@
 -- One step of deleting a definition. The retry record carries the running totals, so a repeat
 -- carries on where the first attempt stopped, and a repeat of a finished call deletes nothing.
 --
--- Shared keys  the tenant's retry records
+-- Shared keys  the tenant's ratelimit keys, for its retry records and window counts
 -- Call keys    the family's index keys, then as many keys for each member, its main one first
--- Arguments    family, members, deleted (the totals so far, by family), last, replay_id?
+-- Arguments    family, members, damaged (members that name no key, percent-encoded),
+--              deleted (the totals so far, by family), last, replay_id?
 -- Result       deleted, finished, replayed
 local calls = require("core.calls")
+local hits = require("ratelimit.lib.hits")
 local Index = require("core.index")
+local percent = require("core.percent")
 local replay = require("core.replay")
 
 return calls.each(function(call, quota_key, by_expiry, by_name, ...)
@@ -27,8 +30,14 @@ return calls.each(function(call, quota_key, by_expiry, by_name, ...)
       end
     end
     progress.deleted[call.family] = progress.deleted[call.family] + redis.call("EXISTS", unpack(main_keys))
-    redis.call("UNLINK", ...)
     index:remove(unpack(call.members))
+    for _, key in ipairs(call.family == "ratelimit" and main_keys or {}) do
+      hits.give_back(key)
+    end
+    redis.call("UNLINK", ...)
+  end
+  for _, member in ipairs(call.damaged) do
+    index:remove(percent.decode(member))
   end
   progress.finished, progress.replayed = call.last, false
   replay.remember(call.replay_id, progress)

@@ -3,8 +3,9 @@
 --
 -- Call keys  indexes by name
 -- Arguments  after?, count
--- Result     definition ids, in order
+-- Result     definition ids, in order. These and `after` are percent-encoded
 local calls = require("core.calls")
+local percent = require("core.percent")
 
 --- The first definition in an index that sorts after `after`.
 ---@param by_name string
@@ -29,7 +30,7 @@ local function precedes(a, b)
 end
 
 return calls.each(function(call, ...)
-  local definitions, after = {}, call.after or ""
+  local definitions, after = {}, percent.decode(call.after or "")
   while #definitions < call.count do
     local first
     for _, by_name in ipairs({ ... }) do
@@ -41,7 +42,7 @@ return calls.each(function(call, ...)
     if not first then
       break
     end
-    definitions[#definitions + 1], after = first, first
+    definitions[#definitions + 1], after = percent.encode(first), first
   end
   return definitions
 end)

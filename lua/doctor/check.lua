@@ -2,7 +2,7 @@
 -- Checks a family's counter, and some members against their real keys.
 --
 -- Call keys  the family's index keys, then each member's keys, its main one first
--- Arguments  family, members, key_counts (one for each member)
+-- Arguments  family, members (percent-encoded), key_counts (one for each member)
 -- Result     counter? (stored, live), members (each a kind of drift and the member)
 local calls = require("core.calls")
 local drift = require("doctor.lib.drift")

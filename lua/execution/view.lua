@@ -6,12 +6,16 @@
 -- Arguments    execution_id, fields? (those left from the step before)
 -- Result       nil, or summary and activities, as JSON, and the fields that are left for another step
 local calls = require("core.calls")
+local stored = require("execution.lib.stored")
 local tenant = require("core.tenant")
 
 local BYTES_AT_ONCE = 512 * 1024
 
 return calls.each(function(call, key)
   local summary = redis.call("HGET", tenant.summaries, call.execution_id)
+  if summary and not stored.summary(summary) then
+    calls.damaged(tenant.summaries, stored.BAD_SUMMARY, call.execution_id)
+  end
   local activities, left, bytes = {}, {}, 0
   for _, field in ipairs(call.fields or redis.call("HKEYS", key)) do
     if field:find("^activity:") and bytes > BYTES_AT_ONCE then

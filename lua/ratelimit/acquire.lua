@@ -2,7 +2,7 @@
 -- Takes a limiter's next slot, now or in the future, unless it is further off than the caller will wait.
 --
 -- Shared keys  the tenant's ratelimit keys
--- Call keys    the limiter; if it is strict, its window and the tenant's window counts
+-- Call keys    the limiter; if it is strict, its window
 -- Arguments    limit, every, tolerance, max_wait, quota, cost?, replay_id?
 -- Result       slot, now, remaining, shed?, replayed?; for a reservation also reserved_at, shift, deadline
 local calls = require("core.calls")
@@ -29,7 +29,7 @@ local function resume(first, call, key)
   return answer
 end
 
-return calls.each(function(call, key, window_key, counts_key)
+return calls.each(function(call, key, window_key)
   local first = call.replay_id and require("core.replay").recall(call.replay_id)
   if first and not first.cancelled then
     return resume(first, call, key)
@@ -47,8 +47,8 @@ return calls.each(function(call, key, window_key, counts_key)
     return { shed = true, slot = slot, now = now, remaining = limiter.remaining(state) }
   end
 
-  limiter.need_window_room(state, counts_key)
-  limiter.take(state, slot, cost, counts_key)
+  limiter.need_window_room(state)
+  limiter.take(state, slot, cost)
   limiter.write(state, index)
   if slot == now then
     local admitted = { slot = now, now = now, remaining = limiter.remaining(state) }

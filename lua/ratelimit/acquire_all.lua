@@ -14,7 +14,7 @@ local replay = require("core.replay")
 local index = Index.shared("ratelimit")
 local now = clock.now
 
-return calls.each(function(call, counts_key, ...)
+return calls.each(function(call, _, ...)
   local first = replay.recall(call.replay_id)
   if first then
     first.replayed = true
@@ -30,7 +30,7 @@ return calls.each(function(call, counts_key, ...)
       calls.refuse("conflict", "While this call waited, another lowered a `limit` below its `cost`.")
     end
     local wait = limiter.next_slot(state, rate.cost or 1) - now
-    limiter.need_window_room(state, counts_key)
+    limiter.need_window_room(state)
     created[#created + 1] = not state.expires_ms and Index.member(state.key) or nil
     states[position], result.limits[position], all_free = state, { wait = wait }, all_free and wait == 0
   end
@@ -40,7 +40,7 @@ return calls.each(function(call, counts_key, ...)
 
   for position, state in ipairs(states) do
     if all_free then
-      limiter.take(state, now, call.limits[position].cost or 1, counts_key)
+      limiter.take(state, now, call.limits[position].cost or 1)
     end
     if all_free or state.revised and state.expires_ms then
       limiter.write(state, index)

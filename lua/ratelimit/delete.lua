@@ -1,11 +1,12 @@
 #!lua flags=allow-oom
--- Deletes a limiter, and gives its quota back. Slots that it has promised stand.
+-- Deletes a limiter, even a damaged one, and gives its quota and hits back. Slots that it has promised stand.
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
 -- Arguments    replay_id?
 -- Result       done, replayed
 local calls = require("core.calls")
+local hits = require("ratelimit.lib.hits")
 local Index = require("core.index")
 local replay = require("core.replay")
 
@@ -14,6 +15,7 @@ local index = Index.shared("ratelimit")
 return calls.each(function(call, key, window_key)
   return replay.once(call.replay_id, function()
     index:remove(Index.member(key))
+    hits.give_back(key)
     return { done = redis.call("UNLINK", key, window_key) > 0 }
   end)
 end)

@@ -24,19 +24,6 @@ input! {
     }
 }
 
-impl Permit {
-    async fn change(&self, call: &Call, script: &'static Script, lease_ms: Option<u64>) -> Result<Done> {
-        let keys = Family::Concurrency.keys(&call.tenant, &self.target);
-        let replay_id = call.replay_id(&format!("{} {}", keys[0], self.permit.0));
-        call.script(
-            script,
-            keys,
-            json!({"permit": self.permit, "lease_ms": lease_ms, "replay_id": replay_id}),
-        )
-        .await
-    }
-}
-
 input! {
     pub struct Renew {
         permit: Permit,
@@ -51,6 +38,7 @@ pub struct Renewed {
     renewed: bool,
     #[serde(flatten)]
     target: Target,
+    /// Always false: every renewal acts, whatever its `request_id`.
     replayed: bool,
 }
 
@@ -61,8 +49,11 @@ impl Operation for Renew {
     type Reply = Renewed;
 
     async fn run(self, call: &Call) -> Result<Renewed> {
-        let Done { done, replayed } = self.permit.change(call, &RENEW, Some(millis(self.lease.0))).await?;
-        Ok(Renewed { renewed: done, target: self.permit.target, replayed })
+        let Permit { target, permit } = self.permit;
+        let keys = Family::Concurrency.keys(&call.tenant, &target);
+        let renewed =
+            call.script(&RENEW, keys, json!({"permit": permit, "lease_ms": millis(self.lease.0)})).await?;
+        Ok(Renewed { renewed, target, replayed: false })
     }
 }
 
@@ -87,7 +78,11 @@ impl Operation for Release {
     type Reply = Released;
 
     async fn run(self, call: &Call) -> Result<Released> {
-        let Done { done, replayed } = self.permit.change(call, &RELEASE, None).await?;
-        Ok(Released { released: done, target: self.permit.target, replayed })
+        let Permit { target, permit } = self.permit;
+        let keys = Family::Concurrency.keys(&call.tenant, &target);
+        let replay_id = call.replay_id(&format!("{} {}", keys[0], permit.0));
+        let Done { done, replayed } =
+            call.script(&RELEASE, keys, json!({"permit": permit, "replay_id": replay_id})).await?;
+        Ok(Released { released: done, target, replayed })
     }
 }

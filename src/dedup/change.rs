@@ -1,7 +1,7 @@
 //! Changes to an entry that exists.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
@@ -25,7 +25,12 @@ input! {
 }
 
 impl Owned {
-    pub async fn change(&self, call: &Call, script: &'static Script, mut arguments: Value) -> Result<Done> {
+    pub async fn change<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        script: &'static Script,
+        mut arguments: Value,
+    ) -> Result<T> {
         let key = Family::Dedup.key(&call.tenant, &self.target);
         arguments["if_owner"] = json!(self.if_owner);
         arguments["replay_id"] = json!(call.replay_id(&key));

@@ -81,8 +81,9 @@ impl Operation for Claim {
             label: self.label,
             request: call.ids.request(),
         };
-        let key = Family::Dedup.key(&call.tenant, &self.target);
-        let Outcome { duplicate, replayed, entry, now } = call.script(&CLAIM, vec![key], arguments).await?;
+        let key = || Family::Dedup.key(&call.tenant, &self.target);
+        let Outcome { duplicate, replayed, entry, now } =
+            call.script(&CLAIM, vec![key()], arguments).await.map_err(|error| keys::blame(&key(), error))?;
         Ok(Claimed { duplicate, target: self.target, entry: entry.seen_at(now), replayed })
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::Result,
     model::{Moment, Tenant},
-    store::{Script, Store, script},
+    store::{Script, Store, keys, script},
 };
 
 static VIEW: Script = script!("dedup/view", Read);
@@ -52,7 +52,7 @@ pub struct Entry {
 
 impl Snapshot {
     pub async fn read(store: &Store, tenant: &Tenant, key: &str) -> Result<Self> {
-        store.call(&VIEW, tenant, vec![key.to_owned()], ()).await
+        store.call(&VIEW, tenant, vec![key.to_owned()], ()).await.map_err(|error| keys::blame(key, error))
     }
 
     pub fn into_entry(self) -> Option<Entry> {

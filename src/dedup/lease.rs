@@ -58,6 +58,7 @@ pub struct Renewed {
     renewed: bool,
     #[serde(flatten)]
     target: Target,
+    /// Always false: every renewal acts, whatever its `request_id`.
     replayed: bool,
 }
 
@@ -69,7 +70,7 @@ impl Operation for Renew {
 
     async fn run(self, call: &Call) -> Result<Renewed> {
         let arguments = json!({"lease_ms": millis(self.lease.0)});
-        let Done { done, replayed } = self.entry.change(call, &RENEW, arguments).await?;
-        Ok(Renewed { renewed: done, target: self.entry.target, replayed })
+        let renewed = self.entry.change(call, &RENEW, arguments).await?;
+        Ok(Renewed { renewed, target: self.entry.target, replayed: false })
     }
 }

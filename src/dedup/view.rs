@@ -56,8 +56,12 @@ impl Operation for List {
     type Reply = Entries;
 
     async fn run(self, call: &Call) -> Result<Entries> {
-        let (mut entries, end) = self.listing.page(call, Family::Dedup, |keys| read(call, keys)).await?;
-        entries.iter_mut().for_each(|entry| entry.item.metadata = None);
+        let without_metadata = |keys| async move {
+            let mut entry = read(call, keys).await?;
+            entry.iter_mut().for_each(|entry| entry.metadata = None);
+            Ok(entry)
+        };
+        let (entries, end) = self.listing.page(call, Family::Dedup, without_metadata).await?;
         Ok(Entries { entries, end })
     }
 }

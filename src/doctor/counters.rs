@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redis::{Cmd, FromRedisValue};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::finding::{Finding, Level};
+use super::{
+    finding::{Finding, Level},
+    scan::{STEP, Scan},
+};
 use crate::{
     model::{Family, Tenant},
     store::{Primary, Script, keys, script},
@@ -18,8 +20,6 @@ use crate::{
 
 static CHECK: Script = script!("doctor/check", Read);
 static REPAIR: Script = script!("doctor/repair", Chore);
-
-const STEP: usize = 100;
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "lowercase")]
@@ -43,7 +43,7 @@ struct Step {
 
 /// What is wrong with one tenant's family.
 #[derive(Default)]
-struct Damage {
+struct Faults {
     counter: Option<Counter>,
     members: BTreeMap<Drift, BTreeSet<String>>,
     obstacle: Option<anyhow::Error>,
@@ -54,7 +54,7 @@ type Holding = (Tenant, Family);
 struct Survey<'a> {
     primary: &'a Primary,
     script: &'static Script,
-    damage: BTreeMap<Holding, Damage>,
+    damage: BTreeMap<Holding, Faults>,
 }
 
 pub async fn check(primary: &Primary, repair: bool) -> Vec<Finding> {
@@ -115,10 +115,10 @@ impl Survey<'_> {
     async fn walk(&mut self, holding: &Holding, set: String, prefix: &str) {
         let mut scan = Scan::members(set);
         loop {
-            match scan.next::<(String, String)>(self.primary).await {
+            match scan.next::<(Vec<u8>, String)>(self.primary).await {
                 Ok(Some(page)) => {
                     let members: Vec<_> =
-                        page.iter().map(|(member, _)| format!("{prefix}{member}")).collect();
+                        page.iter().map(|(member, _)| prefix.to_owned() + &percent_encoded(member)).collect();
                     self.compare(holding, &members).await;
                 }
                 Ok(None) => return,
@@ -155,7 +155,7 @@ impl Survey<'_> {
     }
 }
 
-impl Damage {
+impl Faults {
     fn findings(self, (tenant, family): &Holding, repaired: bool) -> Vec<Finding> {
         let (tenant, family) = (tenant.as_str(), family.as_str());
         let counter = self.counter.map(|Counter { stored, live }| {
@@ -185,33 +185,11 @@ impl Damage {
     }
 }
 
-/// A `SCAN` or `ZSCAN` in progress.
-struct Scan {
-    set: Option<String>,
-    /// None once the end is reached.
-    cursor: Option<u64>,
-}
-
-impl Scan {
-    fn keys() -> Self {
-        Self { set: None, cursor: Some(0) }
-    }
-
-    fn members(set: String) -> Self {
-        Self { set: Some(set), cursor: Some(0) }
-    }
-
-    async fn next<T: FromRedisValue>(&mut self, primary: &Primary) -> redis::RedisResult<Option<Vec<T>>> {
-        let Some(cursor) = self.cursor else {
-            return Ok(None);
-        };
-        let mut command = Cmd::new();
-        match &self.set {
-            Some(set) => command.arg("ZSCAN").arg(set).arg(cursor),
-            None => command.arg("SCAN").arg(cursor).arg("MATCH").arg(keys::TENANTS_PATTERN),
-        };
-        let (cursor, page): (u64, _) = primary.query(command.arg("COUNT").arg(STEP)).await?;
-        self.cursor = (cursor != 0).then_some(cursor);
-        Ok(Some(page))
-    }
+/// As `lua/core/percent.lua` does, since a damaged member need not be UTF-8.
+fn percent_encoded(member: &[u8]) -> String {
+    let encode = |&byte: &u8| match byte {
+        b'%' | 128.. => format!("%{byte:02X}"),
+        _ => char::from(byte).into(),
+    };
+    member.iter().map(encode).collect()
 }

@@ -1,7 +1,10 @@
 //! Examines every Redis primary, and says what to change.
 
+mod agenda;
+mod contents;
 mod counters;
 mod finding;
+mod scan;
 mod settings;
 
 use std::fmt;
@@ -13,8 +16,10 @@ pub use finding::Level;
 
 use crate::{
     config::Config,
-    store::{Primary, RedisUrl, fitness, keys},
+    store::{Deployment, Primary, RedisUrl, fitness, keys},
 };
+use agenda::Agendas;
+use contents::Contents;
 use finding::Finding;
 use settings::Settings;
 
@@ -39,9 +44,10 @@ pub async fn examine(url: &RedisUrl, config: &Config, repair: bool) -> anyhow::R
         primaries.pop().transpose()?;
     }
     let format = &read_format(primaries.iter().flatten()).await;
+    let reached: &Vec<_> = &primaries.iter().flatten().collect();
     let reports = addresses.iter().zip(&primaries).map(|((host, port), primary)| async move {
         let findings = match primary {
-            Ok(primary) => examine_primary(primary, url, config, format, repair).await,
+            Ok(primary) => examine_primary(primary, reached, url, config, format, repair).await,
             Err(error) => {
                 let fix = format!("no answer ({error}), so its tenants get 503; start it, or fail it over");
                 vec![Level::Fault.of("connection", fix)]
@@ -54,6 +60,7 @@ pub async fn examine(url: &RedisUrl, config: &Config, repair: bool) -> anyhow::R
 
 async fn examine_primary(
     primary: &Primary,
+    all: &[&Primary],
     url: &RedisUrl,
     config: &Config,
     format: &Finding,
@@ -68,6 +75,18 @@ async fn examine_primary(
     // In a format that this release does not know, a repair could do harm.
     if format.level == Level::Ok {
         findings.extend(counters::check(primary, repair).await);
+        match Contents::read(primary, repair).await {
+            Ok(contents) => {
+                let most = if url.deployment == Deployment::Cluster { usize::MAX } else { 1 };
+                let agendas = Agendas { own: primary, all, tags: keys::agenda_tags().take(most).collect() };
+                findings.extend(contents.findings(repair));
+                findings.extend(agendas.check(&contents.busy, repair).await);
+            }
+            Err(error) => {
+                let fix = format!("cannot read the keys ({error}); run this again, as a user that may SCAN");
+                findings.push(Level::Warning.of("damage", fix));
+            }
+        }
     }
     findings
 }

@@ -45,7 +45,9 @@ async fn change(
     arguments["definition_id"] = json!(call.ids.definition_id);
     arguments["replay_id"] = json!(call.replay_id(&which.activity_id.0));
     let key = keys::execution(&call.tenant, &which.execution_id.0);
-    write(&call.service, script, &call.tenant, vec![key], arguments).await
+    write(&call.service, script, &call.tenant, vec![key.clone()], arguments)
+        .await
+        .map_err(|error| keys::blame(&key, error))
 }
 
 choice! {

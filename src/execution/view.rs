@@ -1,5 +1,7 @@
 //! Reading executions.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -9,6 +11,7 @@ use super::activity::Activity;
 use crate::{
     config::Role,
     error::{Code, Error, Result},
+    index::{MOST_PAGE_BYTES, Room},
     input::{Count, Text, choice, input},
     model::{DAY, Id, Moment},
     service::{Call, Operation},
@@ -43,14 +46,16 @@ struct Summary {
     activity_count: u64,
 }
 
-fn stored<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|_| Error::damage("Redis holds an execution that Weir cannot read"))
+fn stored<T: DeserializeOwned>(json: &str, key: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|_| keys::damaged(key, "it is not the JSON that Weir wrote", None))
 }
 
 input! {
     pub struct View {
         /// The run.
         execution_id: Id,
+        /// The `next_cursor` of the page before.
+        cursor: Option<Count<0, 1000>>,
     }
 }
 
@@ -60,6 +65,9 @@ pub struct Execution {
     summary: Summary,
     /// Oldest first.
     activities: Vec<Activity>,
+    /// Present only when the activities take over 8 MiB, and more remain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
 }
 
 impl Operation for View {
@@ -78,10 +86,14 @@ impl Operation for View {
 
         let Id(execution_id) = self.execution_id;
         let key = keys::execution(&call.tenant, &execution_id);
-        let (mut activities, mut fields) = (Vec::<Activity>::new(), None);
+        let (mut page, mut fields) = (BTreeMap::new(), None);
+        let mut positions = self.cursor.map_or(0, |cursor| cursor.0)..u64::MAX;
         let summary = loop {
             let arguments = json!({"execution_id": execution_id, "fields": fields});
-            let found: Option<Found> = call.script(&VIEW, vec![key.clone()], arguments).await?;
+            let found: Option<Found> = call
+                .script(&VIEW, vec![key.clone()], arguments)
+                .await
+                .map_err(|error| keys::blame(&key, error))?;
             let found = found.ok_or_else(|| {
                 Error::new(
                     Code::NotFound,
@@ -89,15 +101,25 @@ impl Operation for View {
                 )
             })?;
             for json in &found.activities {
-                activities.push(stored(json)?);
+                let activity: Activity = stored(json, &key)?;
+                if positions.contains(&activity.position) {
+                    page.insert((activity.position, page.len()), (json.len(), activity));
+                }
+            }
+            // Activities come in any order, so the page keeps the oldest that fit of those seen so far.
+            while page.values().map(|(bytes, _)| bytes).sum::<usize>() > MOST_PAGE_BYTES && page.len() > 1 {
+                positions.end = page.pop_last().map_or(positions.end, |((position, _), _)| position);
             }
             if found.left.is_empty() {
-                break stored(&found.summary)?;
+                break stored(&found.summary, &key)?;
             }
             fields = Some(found.left);
         };
-        activities.sort_by_key(|activity| activity.position);
-        Ok(Execution { summary: Summary { execution_id, ..summary }, activities })
+        Ok(Execution {
+            summary: Summary { execution_id, ..summary },
+            activities: page.into_values().map(|(_, activity)| activity).collect(),
+            next_cursor: (positions.end < u64::MAX).then(|| positions.end.to_string()),
+        })
     }
 }
 
@@ -116,6 +138,8 @@ input! {
 pub struct Executions {
     /// Newest first.
     executions: Vec<Summary>,
+    /// How many this page leaves out, since Weir cannot read them. `weir doctor` names them.
+    damaged: usize,
     /// Present only when more remain.
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
@@ -138,19 +162,26 @@ struct Listed {
 
 impl List {
     /// The newest of one status, with their positions: a page and one more, if there are that many.
-    async fn newest(&self, call: &Call, status: Status) -> Result<Vec<(String, Summary)>> {
+    /// One that is damaged has no summary.
+    async fn newest(&self, call: &Call, status: Status) -> Result<Vec<(String, Option<Summary>)>> {
         let wanted = self.page_size.0 as usize + 1;
-        let (mut found, mut before) = (Vec::new(), self.cursor.clone().map(|cursor| cursor.0));
-        while found.len() < wanted {
+        let (mut found, mut before) =
+            (Vec::new(), self.cursor.as_ref().map(|cursor| cursor.0.replace('%', "%25")));
+        let mut readable = 0;
+        while readable < wanted {
             let (count, definition_id) = (wanted.min(500), &call.ids.definition_id);
             let arguments =
                 json!({"status": status, "count": count, "before": before, "definition_id": definition_id});
             let Stretch { executions, next, now } = call.script(&LIST, vec![], arguments).await?;
             for Listed { position, execution_id, summary } in executions {
-                let summary = Summary { execution_id, ..stored(&summary)? };
-                // A summary outlives its execution until a later write reaps it.
-                if (now - summary.updated_at).duration().as_secs() < KEPT_SECONDS {
-                    found.push((position, summary));
+                match serde_json::from_str::<Summary>(&summary) {
+                    // A summary outlives its execution until a later write reaps it.
+                    Ok(summary) if (now - summary.updated_at).duration().as_secs() >= KEPT_SECONDS => {}
+                    Ok(summary) => {
+                        found.push((position, Some(Summary { execution_id, ..summary })));
+                        readable += 1;
+                    }
+                    Err(_) => found.push((position, None)),
                 }
             }
             let Some(next) = next else { break };
@@ -185,11 +216,18 @@ impl Operation for List {
         found.sort_by(|a, b| b.0.cmp(&a.0));
         // One that changed its status between two reads is in both.
         found.dedup_by(|a, b| a.0 == b.0);
-        let size = self.page_size.0 as usize;
-        let next_cursor = (found.len() > size).then(|| found[size - 1].0.clone());
-        Ok(Executions {
-            executions: found.into_iter().take(size).map(|(_, summary)| summary).collect(),
-            next_cursor,
-        })
+        let mut page = Executions { executions: Vec::new(), damaged: 0, next_cursor: None };
+        let (mut room, mut last, mut damaged) = (Room::of_a_page(), None, 0);
+        for (position, summary) in found {
+            match summary {
+                None => damaged += 1,
+                Some(summary) if page.executions.len() < self.page_size.0 as usize && room.take(&summary) => {
+                    page.executions.push(summary);
+                    (last, page.damaged) = (Some(position), damaged);
+                }
+                Some(_) => return Ok(Executions { next_cursor: last, ..page }),
+            }
+        }
+        Ok(Executions { damaged, ..page })
     }
 }

@@ -1,21 +1,27 @@
 //! The view of a key and the list of a scope's keys, which every family offers.
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::walk::{Walk, reap};
+use super::{
+    room::Room,
+    walk::{Place, Walk, reap},
+};
 use crate::{
     error::Result,
     input::{Count, input},
     model::{Family, Key, Prefix, Scope, Target},
     quota::Quota,
     service::Call,
-    store::{Script, script},
+    store::{Script, keys, script},
 };
 
 static FORGET: Script = script!("index/forget", Chore).alone();
+
+/// A page ends early once it has passed this many keys that are gone or damaged.
+const MOST_SKIPPED: usize = 10_000;
 
 input! {
     pub struct Listing {
@@ -49,7 +55,7 @@ impl<T> Found<T> {
 pub struct Keyed<T> {
     key: Key,
     #[serde(flatten)]
-    pub item: T,
+    item: T,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -57,14 +63,54 @@ pub struct PageEnd {
     scope: Scope,
     /// The whole tenant's.
     quota: Quota,
+    /// How many keys this page leaves out, since Weir cannot read them. `weir doctor` names them.
+    damaged: usize,
     /// Present only when more remain.
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<Key>,
 }
 
+/// A page while it is filled.
+struct Page<T> {
+    items: Vec<Keyed<T>>,
+    size: usize,
+    room: Room,
+    /// The last key that the page covers, whether it is listed or not.
+    last: Option<Key>,
+    skipped: usize,
+    damaged: usize,
+}
+
+impl<T: Serialize> Page<T> {
+    /// False if the key belongs on the next page.
+    fn cover(&mut self, key: &Key, found: Result<Option<T>>) -> Result<bool> {
+        // A semaphore's places can reach over two stretches.
+        if self.last.as_ref() == Some(key) {
+            return Ok(true);
+        }
+        match found {
+            Ok(Some(item)) => {
+                let item = Keyed { key: key.clone(), item };
+                if self.items.len() == self.size || !self.room.take(&item) {
+                    return Ok(false);
+                }
+                self.items.push(item);
+            }
+            Err(error) if !error.is_damage() => return Err(error),
+            _ if self.skipped == MOST_SKIPPED => return Ok(false),
+            skipped => {
+                self.skipped += 1;
+                self.damaged += usize::from(skipped.is_err());
+            }
+        }
+        self.last = Some(key.clone());
+        Ok(true)
+    }
+}
+
 impl Listing {
     /// `read` is given a target's Redis keys. Keys that turn out to be gone get their quota back.
-    pub async fn page<T, F>(
+    pub async fn page<T: Serialize, F>(
         self,
         call: &Call,
         family: Family,
@@ -74,41 +120,42 @@ impl Listing {
         F: Future<Output = Result<Option<T>>>,
     {
         reap(call, family).await?;
-        let size = self.page_size.0 as usize;
+        let (size, room) = (self.page_size.0 as usize, Room::of_a_page());
         let prefix = self.prefix.as_ref().map_or("", Prefix::as_str);
         let mut walk = Walk::new(call, family, &self.scope, prefix, self.cursor.as_ref());
-        let mut page = Vec::new();
+        let mut page = Page { items: Vec::new(), size, room, last: None, skipped: 0, damaged: 0 };
+        let (mut strays, mut is_full) = (Vec::new(), false);
         // One more than the page shows whether more remain.
-        while page.len() <= size {
-            let places = walk.next((size + 1 - page.len()).max(16)).await?;
-            if places.is_empty() {
-                break;
-            }
+        while !is_full && let Some(stretch) = walk.next((size + 1 - page.items.len()).max(16)).await? {
             // A semaphore has a place for each of its permits.
-            let by_key: Vec<_> = places.chunk_by(|a, b| a.target == b.target).collect();
-            let items =
-                try_join_all(by_key.iter().map(|places| read(family.keys(&call.tenant, &places[0].target))))
-                    .await?;
+            let by_key: Vec<_> = stretch.places.chunk_by(|a, b| a.target == b.target).collect();
+            let found =
+                join_all(by_key.iter().map(|places| read(family.keys(&call.tenant, &places[0].target))));
             let mut gone = Vec::new();
-            for (places, item) in by_key.into_iter().zip(items) {
-                let key = places[0].target.key.clone();
-                match item {
-                    Some(item) if page.last().is_none_or(|last: &Keyed<T>| last.key != key) => {
-                        page.push(Keyed { key, item })
-                    }
-                    Some(_) => {}
-                    None => gone.extend(places),
+            for (found, places) in found.await.into_iter().zip(by_key) {
+                if matches!(found, Ok(None)) {
+                    gone.extend(places);
                 }
+                is_full = is_full || !page.cover(&places[0].target.key, found)?;
             }
-            if !gone.is_empty() {
-                let missing = gone.iter().map(|place| family.key(&call.tenant, &place.target));
-                let keys = family.index(&call.tenant).into_iter().chain(missing).collect();
-                let members: Vec<_> = gone.iter().map(|place| &place.member).collect();
-                call.script::<()>(&FORGET, keys, json!({"family": family, "members": members})).await?;
-            }
+            forget(call, family, &gone).await?;
+            strays.extend(stretch.damaged);
         }
-        let next_cursor = (page.len() > size).then(|| page[size - 1].key.clone());
-        page.truncate(size);
-        Ok((page, PageEnd { scope: self.scope, quota: Quota::read(call, family).await?, next_cursor }))
+        let next_cursor = page.last.filter(|_| is_full);
+        // The next page meets the members past the cursor again, and counts those.
+        let end = next_cursor.as_ref().map(|key| keys::member(&self.scope, key.as_str()) + "!");
+        strays.retain(|member| end.as_ref().is_none_or(|end| member < end));
+        let (quota, damaged) = (Quota::read(call, family).await?, page.damaged + strays.len());
+        Ok((page.items, PageEnd { scope: self.scope, quota, damaged, next_cursor }))
     }
+}
+
+async fn forget(call: &Call, family: Family, gone: &[&Place]) -> Result<()> {
+    if gone.is_empty() {
+        return Ok(());
+    }
+    let missing = gone.iter().map(|place| family.key(&call.tenant, &place.target));
+    let keys = family.index(&call.tenant).into_iter().chain(missing).collect();
+    let members: Vec<_> = gone.iter().map(|place| &place.member).collect();
+    call.script(&FORGET, keys, json!({"family": family, "members": members})).await
 }

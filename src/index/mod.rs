@@ -1,7 +1,9 @@
 //! Going over a family's index: the walk, and the lists that are built on it.
 
 mod listing;
+mod room;
 mod walk;
 
 pub use listing::{Found, Keyed, Listing, PageEnd};
-pub use walk::{Place, Walk, reap};
+pub use room::{MOST_PAGE_BYTES, Room};
+pub use walk::{Stretch, Walk, reap};

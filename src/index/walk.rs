@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    error::{Error, Result},
+    error::Result,
     model::{Family, Key, Scope, Target},
     service::Call,
     store::{Script, keys, script},
@@ -13,12 +13,22 @@ static NAMES: Script = script!("index/names", Read).alone();
 static REAP: Script = script!("index/reap", Chore).alone();
 
 const STRETCH: usize = 100;
+/// Each step drops 100 members, so one request clears twice the default quota.
+const MOST_REAPING_STEPS: usize = 200;
 
 /// One unit of a quota.
 pub struct Place {
     /// `<scope> <key>`, and for a semaphore ` <permit>`.
     pub member: String,
     pub target: Target,
+}
+
+#[derive(Default)]
+pub struct Stretch {
+    /// Some of them may be gone.
+    pub places: Vec<Place>,
+    /// Members that name no key, percent-encoded.
+    pub damaged: Vec<String>,
 }
 
 /// A walk in order of name. `!` sorts just after the space, so `<member>!` is the first place after that
@@ -38,27 +48,34 @@ impl<'a> Walk<'a> {
         Self { call, family, to: format!("{first}~"), from: Some(first.max(past_cursor)) }
     }
 
-    /// Up to `most` further places, some of which may be gone. Empty at the end.
-    pub async fn next(&mut self, most: usize) -> Result<Vec<Place>> {
+    /// Up to `most` further members. None at the end.
+    pub async fn next(&mut self, most: usize) -> Result<Option<Stretch>> {
         let Some(from) = self.from.take() else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
         let count = most.min(STRETCH);
         let arguments = json!({"from": from, "to": self.to, "count": count});
         let members: Vec<String> =
             self.call.script(&NAMES, vec![self.family.by_name(&self.call.tenant)], arguments).await?;
         self.from = members.last().filter(|_| members.len() == count).map(|last| format!("{last}!"));
-        let place = |member: String| {
-            let target = keys::target_of(&member)
-                .ok_or_else(|| Error::damage("An index holds a member that Weir cannot read"))?;
-            Ok(Place { member, target })
-        };
-        members.into_iter().map(place).collect()
+        let (is_end, mut stretch) = (members.is_empty(), Stretch::default());
+        for member in members {
+            // No member that Weir writes needs encoding.
+            match keys::target_of(&member).filter(|_| !member.contains('%')) {
+                Some(target) => stretch.places.push(Place { member, target }),
+                None => stretch.damaged.push(member),
+            }
+        }
+        Ok((!is_end).then_some(stretch))
     }
 }
 
-/// Clears the index of all that has expired.
+/// Clears the index of what has expired, up to a bound. Later calls clear the rest.
 pub async fn reap(call: &Call, family: Family) -> Result<()> {
-    while call.script(&REAP, family.index(&call.tenant), json!({"family": family})).await? {}
+    for _ in 0..MOST_REAPING_STEPS {
+        if !call.script::<bool>(&REAP, family.index(&call.tenant), json!({"family": family})).await? {
+            break;
+        }
+    }
     Ok(())
 }

@@ -5,7 +5,10 @@
 
 use std::fmt::Write;
 
-use crate::model::{DefinitionId, Family, Key, Scope, Target, Tenant};
+use crate::{
+    error::Error,
+    model::{DefinitionId, Family, Key, Scope, Target, Tenant},
+};
 
 pub const FORMAT: &str = "weir:format";
 /// Matches every key that belongs to a tenant.
@@ -46,6 +49,11 @@ pub fn ready(tenant: &Tenant) -> String {
     of_tenant(tenant, &["activities:ready"])
 }
 
+/// Every pending activity has a deadline.
+pub fn deadlines(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["activities:deadlines"])
+}
+
 /// The streams of runs and of refusals.
 pub fn audit(tenant: &Tenant) -> [String; 2] {
     [of_tenant(tenant, &["audit:runs"]), of_tenant(tenant, &["audit:refusals"])]
@@ -67,7 +75,15 @@ pub fn for_dedup(tenant: &Tenant) -> Shared {
 }
 
 pub fn for_ratelimit(tenant: &Tenant) -> Shared {
-    Family::Ratelimit.shared(tenant)
+    let mut shared = Family::Ratelimit.shared(tenant);
+    shared.push(("window_counts", window_counts(tenant)));
+    shared
+}
+
+pub fn for_doctor(tenant: &Tenant) -> Shared {
+    let mut shared = for_ratelimit(tenant);
+    shared.push(("summaries", of_tenant(tenant, &["executions"])));
+    shared
 }
 
 pub fn for_concurrency(tenant: &Tenant) -> Shared {
@@ -83,7 +99,7 @@ pub fn for_executions(tenant: &Tenant) -> Shared {
         ("idle", key("executions:idle")),
         ("totals", key("activities")),
         ("ready", ready(tenant)),
-        ("deadlines", key("activities:deadlines")),
+        ("deadlines", deadlines(tenant)),
         ("queued", key("activities:queued")),
         ("throttled", key("activities:throttled")),
         ("idempotency", key("idempotency")),
@@ -98,6 +114,11 @@ pub fn for_executions(tenant: &Tenant) -> Shared {
 /// The tenants that have something pending, and when each was registered. `tag` only picks the slot.
 pub fn agenda(tag: &Tenant) -> Vec<String> {
     vec![format!("weir:work:{{{tag}}}"), format!("weir:work:{{{tag}}}:registered")]
+}
+
+/// The tags of all agendas that a deployment of any kind can have.
+pub fn agenda_tags() -> impl Iterator<Item = Tenant> {
+    (0..super::CLUSTER_AGENDAS).filter_map(|number| Tenant::new(&number.to_string()).ok())
 }
 
 pub fn acknowledgement(tenant: &Tenant) -> String {
@@ -161,6 +182,37 @@ impl Family {
 
 pub fn tenant_of(key: &str) -> Option<Tenant> {
     Tenant::new(key.strip_prefix("weir:{")?.split_once("}:")?.0).ok()
+}
+
+/// What follows the tenant in a key.
+pub fn name_of(key: &str) -> &str {
+    key.split_once("}:").map_or(key, |(_, name)| name)
+}
+
+/// The error for a key that Weir cannot read. `field` is the hash's field, if removing that alone is the fix.
+pub fn damaged(key: &str, why: &str, field: Option<&str>) -> Error {
+    let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
+    let command = match field {
+        Some(field) => format!("redis-cli HDEL {} {}", quoted(key), quoted(field)),
+        None => format!("redis-cli DEL {}", quoted(key)),
+    };
+    let fix = match name_of(key).split(':').next() {
+        Some("dedup") if Family::Dedup.parse(key).is_some() => "dedup/delete, without `if_owner`".into(),
+        Some("ratelimit") if Family::Ratelimit.parse(key).is_some() => "ratelimit/delete".into(),
+        Some("index" | "quota") => format!("`{command}`, then run `weir doctor --repair`"),
+        _ => format!("`{command}`"),
+    };
+    let what = if field.is_some() { "that field" } else { "it" };
+    let detail = format!("The Redis key `{key}` is damaged: {why}. Correct it, or remove {what} with {fix}.");
+    Error { detail, damaged_key: Some(key.into()), ..Error::damage("") }
+}
+
+/// Names the key from which a script took a result that could not be decoded. Other errors stay as they are.
+pub fn blame(key: &str, error: Error) -> Error {
+    if error.is_damage() && error.damaged_key.is_none() {
+        return damaged(key, "it holds text that is not UTF-8, or a value that Weir never writes", None);
+    }
+    error
 }
 
 /// How an index names a key: `<scope> <key>`. A semaphore's members go on with ` <permit>`.

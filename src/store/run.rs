@@ -4,7 +4,7 @@ use redis::{ServerError, Value};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::{Script, url::Address};
+use super::{Script, keys, url::Address};
 use crate::{
     error::{Code, Error, Result},
     model::Tenant,
@@ -138,14 +138,22 @@ fn moved_to(error: &ServerError) -> Option<Address> {
     Some((host.to_owned(), port.parse().ok()?))
 }
 
-/// A call's result, or the `{code, detail}` that it was refused with.
+/// A call's result, or why it has none, as `calls.each` in `lua/core/calls.lua` gives these.
 fn unwrap_result(script: &Script, result: Value) -> Result<Vec<u8>> {
     if let Value::BulkString(packed) = result {
         return Ok(packed);
     }
-    let (code, detail): (String, String) = redis::from_redis_value(result).map_err(Error::outage)?;
-    match serde_json::from_value(code.into()).map_err(Error::outage)? {
-        Code::Unavailable => Err(Error::outage(script.locate(&detail))),
-        code => Err(Error::new(code, detail)),
-    }
+    // These can quote what is stored, which may be any bytes.
+    let words: Vec<Vec<u8>> = redis::from_redis_value(result).map_err(Error::outage)?;
+    let words: Vec<_> = words.iter().map(|word| String::from_utf8_lossy(word)).collect();
+    Err(match *words.iter().map(AsRef::as_ref).collect::<Vec<&str>>() {
+        ["damaged", why] => Error::damage(script.locate(why)),
+        ["damaged", why, key] => keys::damaged(key, &script.locate(why), None),
+        ["damaged", why, key, field] => keys::damaged(key, why, Some(field)),
+        ["unavailable", cause] => Error::outage(script.locate(cause)),
+        [code, detail] => {
+            Error::new(serde_json::from_value::<Code>(code.into()).map_err(Error::outage)?, detail)
+        }
+        _ => Error::outage("Redis gave an answer that Weir does not understand"),
+    })
 }

@@ -1,4 +1,5 @@
 -- A Deduplicate entry, as scripts read it and reply with it.
+local calls = require("core.calls")
 local digits = require("core.digits")
 
 local entry = {}
@@ -22,16 +23,21 @@ function entry.read(key)
   if not stored[1] then
     return nil
   end
+  -- Arithmetic fails on a field that is missing or no number, and `calls.each` then reports the damage.
+  local claimed_at, duplicates, period_ms = stored[2] + 0, stored[3] + 0, stored[7] and stored[7] + 0 or nil
+  if not (claimed_at > 0 and claimed_at <= 2 ^ 53 and duplicates >= 0 and (period_ms or 0) >= 0) then
+    calls.damaged(key)
+  end
   local expires_ms = redis.call("PEXPIRETIME", key)
   return {
     execution_id = stored[1],
-    claimed_at = tonumber(stored[2]) or 0,
+    claimed_at = claimed_at,
     expires_ms = expires_ms > 0 and expires_ms or nil,
-    duplicates = tonumber(stored[3]) or 0,
+    duplicates = duplicates,
     label = stored[4] or nil,
     metadata = stored[5] or nil,
     request = stored[6] or nil,
-    period_ms = tonumber(stored[7]),
+    period_ms = period_ms,
   }
 end
 
@@ -48,10 +54,10 @@ end
 ---@param expires_ms number|nil  nil for an entry that has no TTL
 ---@param index Index
 function entry.expire(key, expires_ms, index)
+  index:put(index.member(key), expires_ms)
   if expires_ms then
     redis.call("PEXPIREAT", key, digits(expires_ms))
   end
-  index:put(index.member(key), expires_ms)
 end
 
 return entry

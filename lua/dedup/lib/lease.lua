@@ -27,13 +27,13 @@ function lease.confirm(key, found, index, earliest_ms)
   if not found.period_ms then
     return
   end
-  redis.call("HDEL", key, "leased_period_ms")
   if found.period_ms == 0 then
-    redis.call("PERSIST", key)
     entry.expire(key, nil, index)
+    redis.call("PERSIST", key)
   else
     entry.expire(key, math.max(math.floor(found.claimed_at / 1000) + found.period_ms, earliest_ms), index)
   end
+  redis.call("HDEL", key, "leased_period_ms")
 end
 
 return lease

@@ -1,5 +1,7 @@
 -- Compares a family's counter with its indexes, and the indexes with the real keys.
 local clock = require("core.clock")
+local failure = require("core.failure")
+local percent = require("core.percent")
 
 local drift = {}
 
@@ -15,7 +17,7 @@ end
 ---@param keys string[]  its main key first
 ---@return number|nil  nil if it is gone, infinity for never
 local function true_expiry(family, member, keys)
-  if not keys[1] or redis.pcall("HEXISTS", keys[1], family == "dedup" and "execution_id" or "limit") ~= 1 then
+  if not keys[1] or redis.call("HEXISTS", keys[1], family == "dedup" and "execution_id" or "limit") ~= 1 then
     return nil
   elseif family == "concurrency" then
     local permit = member:match("^%S+ %S+ (.*)$") or ""
@@ -65,13 +67,18 @@ end
 ---@return {counter: table|nil, members: string[][]}
 function drift.find(index, call, keys, mend)
   local found, last_key = { counter = of_counter(index), members = {} }, 0
-  for position, member in ipairs(call.members) do
+  for position, encoded in ipairs(call.members) do
+    local member = percent.decode(encoded)
     local own_keys = { unpack(keys, last_key + 1, last_key + call.key_counts[position]) }
     last_key = last_key + #own_keys
-    local expires_ms = true_expiry(index.family, member, own_keys)
-    local kind = of_member(index, member, expires_ms)
+    local is_readable, expires_ms = pcall(true_expiry, index.family, member, own_keys)
+    if not is_readable and not failure.is_damage(expires_ms) then
+      error(expires_ms, 0)
+    end
+    -- A damaged key keeps its place, by which lists count it and `definitions/delete` finds it.
+    local kind = is_readable and of_member(index, member, expires_ms)
     if kind then
-      table.insert(found.members, { kind, member })
+      table.insert(found.members, { kind, encoded })
       if mend then
         mend(member, expires_ms)
       end

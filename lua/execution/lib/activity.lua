@@ -10,6 +10,8 @@ local Window = require("core.window")
 
 local DAY = 86400e6
 local MOST_TRIES = 3
+-- Shorter than the deadline that an ended activity drops, so it always fits.
+local NO_ROOM = "(no room)"
 local now = clock.now
 
 ---@class Activity  times are microseconds
@@ -60,6 +62,17 @@ function activity.unlist(reference)
   end
 end
 
+--- An outcome is never refused, so where the tenant has no room for its texts, it is stored without them.
+---@param execution Execution
+---@param state Activity
+local function fit_texts(execution, state)
+  for _, field in ipairs({ "error", "detail" }) do
+    if state[field] and execution:make_room(0, #to_json(state[field]) + #field) then
+      state[field] = NO_ROOM
+    end
+  end
+end
+
 --- Stores the activity under a status, and lists it where that status belongs.
 ---@param execution Execution
 ---@param state Activity
@@ -83,6 +96,7 @@ function activity.save(execution, state, status)
   if state.deadline then
     redis.call("ZADD", tenant.deadlines, digits(state.deadline), reference)
   end
+  fit_texts(execution, state)
   state.position = state.position or execution.summary.activities
   state.status, state.updated_at, state.created_at = status, now, state.created_at or now
   execution:put("activity:" .. state.activity_id, to_json(state))
@@ -137,6 +151,7 @@ function activity.finish(execution, state, status, error)
   if dispatched and (status == "succeeded" or status == "cancelled") then
     execution:put("input:" .. state.activity_id, nil)
   end
+  local reason = error or state.detail
   activity.save(execution, state, status)
   if not dispatched then
     return
@@ -148,7 +163,9 @@ function activity.finish(execution, state, status, error)
       idempotency.clear("started", dispatched.idempotency_key)
     end
   end
-  audit.write(activity.event(execution, state))
+  local event = activity.event(execution, state)
+  event.reason = reason
+  audit.write(event)
 end
 
 ---@class Throttle

@@ -6,6 +6,7 @@ local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
 local follow_up = require("execution.lib.follow_up")
+local stored = require("execution.lib.stored")
 local tenant = require("core.tenant")
 local to_json = require("core.to_json")
 
@@ -41,9 +42,11 @@ end
 
 ---@param id string
 ---@return Summary|nil
+---@return boolean is_damaged
 local function read_summary(id)
-  local stored = redis.call("HGET", tenant.summaries, id)
-  return stored and cjson.decode(stored) or nil
+  local json = redis.call("HGET", tenant.summaries, id)
+  local summary = json and stored.summary(json) or nil
+  return summary, json and not summary
 end
 
 ---@param activities integer
@@ -57,12 +60,13 @@ local function add_to_totals(activities, bytes)
   end
 end
 
+--- A damaged summary goes too, so that it never fails the call of another execution that happens to reap it.
 ---@param id string
 local function forget(id)
   local summary = read_summary(id)
   redis.call("ZREM", tenant.idle, id)
+  redis.call("HDEL", tenant.summaries, id)
   if summary then
-    redis.call("HDEL", tenant.summaries, id)
     redis.call("ZREM", tenant.by_status, listing(id, summary))
     add_to_totals(-summary.activities, -summary.bytes)
   end
@@ -89,7 +93,13 @@ end
 ---@param definition_id string|nil  the caller's, which must not contradict the execution's
 ---@return Execution
 function Execution.open(id, key, definition_id)
-  local summary = read_summary(id)
+  local summary, is_damaged = read_summary(id)
+  if is_damaged then
+    calls.damaged(tenant.summaries, stored.BAD_SUMMARY, id)
+  elseif summary then
+    -- Fails now if the hash is damaged, before the call has written anything.
+    redis.call("HEXISTS", key, "")
+  end
   if (summary ~= nil) ~= (redis.call("EXISTS", key) == 1) then
     forget(id)
     redis.call("UNLINK", key)
@@ -109,8 +119,8 @@ end
 ---@param activity_id string
 ---@return Activity|nil
 function Execution:activity(activity_id)
-  local stored = redis.call("HGET", self.key, "activity:" .. activity_id)
-  return stored and cjson.decode(stored) or nil
+  local json = redis.call("HGET", self.key, "activity:" .. activity_id)
+  return json and (stored.activity(json) or calls.damaged(self.key, stored.BAD_ACTIVITY)) or nil
 end
 
 ---@param activity_id string
@@ -120,17 +130,38 @@ function Execution:need_activity(activity_id)
     "There is no such activity. Check `execution_id` and `activity_id`; executions are kept for 7 days.")
 end
 
+local probed = false
+
+--- Fails if a set that lists activities is damaged, so that no new activity is ever half stored.
+local function probe_sets()
+  for _, set in ipairs({ tenant.by_status, tenant.idle, tenant.ready, tenant.deadlines, tenant.throttled }) do
+    redis.call("ZCARD", set)
+  end
+  redis.call("SCARD", tenant.queued)
+  probed = true
+end
+
 --- Makes room for one more activity, at the cost of the executions longest idle.
 ---@param bytes integer
 ---@return string|nil  why there is none
 function Execution:lack_of_room(bytes)
+  if not probed then
+    probe_sets()
+  end
   if self.summary.activities >= MOST_PER_EXECUTION then
     return string.format("The execution has used %d of its %d activities", MOST_PER_EXECUTION, MOST_PER_EXECUTION)
   end
+  return self:make_room(1, bytes)
+end
+
+---@param new_activities integer
+---@param bytes integer
+---@return string|nil  why there is none
+function Execution:make_room(new_activities, bytes)
   while true do
     local totals = redis.call("HMGET", tenant.totals, "activities", "bytes")
-    local activities, used_bytes = tonumber(totals[1]) or 0, tonumber(totals[2]) or 0
-    if activities < MOST_ACTIVITIES and used_bytes + bytes <= MOST_BYTES then
+    local activities, used_bytes = (totals[1] or 0) + 0, (totals[2] or 0) + 0
+    if activities + new_activities <= MOST_ACTIVITIES and used_bytes + bytes <= MOST_BYTES then
       return nil
     end
     local oldest = redis.call("ZRANGE", tenant.idle, 0, 1)

@@ -15,7 +15,7 @@ function follow_up.each(decide)
     local ok, result = pcall(decide, call, ...)
     if ok then
       return { result = result, events = follow_up.events, evicted = follow_up.evicted }
-    elseif follow_up.evicted[1] and type(result) == "table" and not result.err then
+    elseif follow_up.evicted[1] and type(result) == "table" and result[1] and result[1] ~= "damaged" then
       -- The call was refused after it had dropped some executions, whose keys must still be deleted.
       return { refusal = result, events = follow_up.events, evicted = follow_up.evicted }
     end

@@ -21,7 +21,7 @@ local limiter = {}
 ---@field window Window|nil      the meter of a strict limiter
 ---@field shift number
 ---@field paused_until number
----@field revision integer       rises with every change of rate and every pause
+---@field revision string        rises with every change of rate and every pause, to the time if it can
 ---@field expires_ms number|nil  nil until it is stored
 ---@field revised boolean|nil    whether its revision is not yet stored
 
@@ -39,10 +39,11 @@ end
 function limiter.read(key, window_key)
   local stored = redis.call("HMGET", key,
     "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms", "revision", "shift_us")
-  if not stored[1] then
+  if not (stored[1] or stored[2] or stored[3] or stored[4]) then
     return nil
   end
-  -- Adding 0 parses a number once, where `tonumber` does so twice.
+  -- Adding 0 parses a number once, where `tonumber` does so twice. It fails on a field that is missing or
+  -- no number, and `calls.each` then reports the damage.
   local state = {
     key = key,
     limit = stored[1] + 0,
@@ -57,10 +58,17 @@ function limiter.read(key, window_key)
   }
   state.depth = gcra.depth(state)
   if stored[8] then
-    state.shift, state.paused_until = tonumber(stored[8]), limiter.field(state, "paused_until_us")
+    state.shift, state.paused_until = stored[8] + 0, limiter.field(state, "paused_until_us") + 0
   end
-  if state.tolerance == "strict" then
+  local limit, every, tolerance = state.limit, state.every, state.tolerance
+  local sum = state.since + state.spent + state.shift + state.paused_until
+  if not (limit >= 1 and limit <= 1e9 and limit % 1 == 0 and every >= 1e6 and every <= 86400e6 and stored[7]
+      and state.since >= 0 and state.spent >= 0 and state.shift >= 0 and sum < 2 ^ 54) then
+    calls.damaged(key)
+  elseif tolerance == "strict" then
     state.window = require("core.window").new(window_key, state)
+  elseif tolerance ~= "smooth" and tolerance ~= "bursty" then
+    calls.damaged(key)
   end
   return state
 end
@@ -81,7 +89,7 @@ end
 
 ---@param state Limiter
 function limiter.revise(state)
-  state.revision, state.revised = digits(state.revision + 1), true
+  state.revision, state.revised = digits(math.max(state.revision + 1, now)), true
 end
 
 --- The limiter at the rate that the call asks for: a new one, or the stored one, changed if need be.
@@ -122,12 +130,9 @@ end
 
 --- Refuses the call if the tenant's windows could not hold one more hit.
 ---@param state Limiter
----@param counts_key string|nil
-function limiter.need_window_room(state, counts_key)
-  local window_cap = state.window and require("core.window_cap")
-  if window_cap and not window_cap.has_room(counts_key) then
-    calls.refuse("quota_exceeded", string.format("The tenant's sliding windows have used %d of their %d calls. "
-      .. "Use `smooth` or `bursty` for the busiest limiters.", window_cap.MOST, window_cap.MOST))
+function limiter.need_window_room(state)
+  if state.window then
+    require("ratelimit.lib.hits").need_room(state, meter_time(state))
   end
 end
 
@@ -135,12 +140,10 @@ end
 ---@param state Limiter
 ---@param slot number
 ---@param cost integer
----@param counts_key string|nil
-function limiter.take(state, slot, cost, counts_key)
+function limiter.take(state, slot, cost)
   if state.window then
     state.window:take(meter_time(state), slot - state.shift, cost)
     state.spent = state.spent + cost
-    require("core.window_cap").count(counts_key, slot + state.every)
   else
     gcra.take(state, meter_time(state), cost)
     if cost > 1 and cost > (limiter.field(state, "largest_cost") or 1) then
@@ -178,24 +181,31 @@ end
 ---@param index Index
 function limiter.write(state, index)
   local key = state.key
+  local last_slot, refilled = limiter.horizon(state)
+  local needed_until = math.max(math.max(last_slot, now, state.paused_until) + IDLE, refilled)
+  local expires_ms = math.ceil(needed_until / EXPIRY_STEP) * EXPIRY_STEP / 1000
+  if expires_ms ~= state.expires_ms then
+    index:put(index.member(key), expires_ms)
+    redis.call("HSET", key, "expires_at_ms", digits(expires_ms))
+    redis.call("PEXPIREAT", key, digits(expires_ms))
+  end
   local since = state.since == now and clock.now_text or digits(state.since)
   redis.call("HSET", key, "since_us", since, "spent", digits(state.spent))
   if state.revised then
     local spacing = math.floor(limiter.spacing(state))
     local shortest = math.min(spacing, limiter.field(state, "shortest_turn_us") or math.huge)
     redis.call("HSET", key, "limit", digits(state.limit), "every", string.format("%.14g", state.every / 1e6),
-      "tolerance", state.tolerance, "revision", state.revision, "shortest_turn_us", digits(shortest))
-  end
-  local last_slot, refilled = limiter.horizon(state)
-  local needed_until = math.max(math.max(last_slot, now, state.paused_until) + IDLE, refilled)
-  local expires_ms = math.ceil(needed_until / EXPIRY_STEP) * EXPIRY_STEP / 1000
-  if expires_ms ~= state.expires_ms then
-    redis.call("HSET", key, "expires_at_ms", digits(expires_ms))
-    redis.call("PEXPIREAT", key, digits(expires_ms))
-    index:put(index.member(key), expires_ms)
+      "tolerance", state.tolerance, "revision", state.revision, "shortest_turn_us", digits(shortest),
+      "noted_revision", state.revision)
+    -- The new rate does not explain the slots that the old one promised. This note tells the doctor they are real.
+    local promised = state.window and last_slot - state.shift or state.since
+    if promised > meter_time(state) then
+      redis.call("HSET", key, "promised_us", digits(promised))
+    end
   end
   if state.window then
     redis.call("PEXPIREAT", state.window.key, digits(expires_ms))
+    require("ratelimit.lib.hits").recount(state, expires_ms)
   end
 end
 

@@ -31,7 +31,7 @@ const WINDOW: &str = "weir:{t}:ratelimit:cid:k:window";
 const WINDOW_COUNTS: &str = "window_counts";
 const RECORDS: &str = "replays";
 const RECORDS_BY_EXPIRY: &str = "replays_by_expiry";
-const SHARED_KEYS: [&str; 5] = ["quota", "by_expiry", "by_name", RECORDS, RECORDS_BY_EXPIRY];
+const SHARED_KEYS: [&str; 6] = ["quota", "by_expiry", "by_name", RECORDS, RECORDS_BY_EXPIRY, WINDOW_COUNTS];
 
 fn start_redis() -> (RedisServer, Connection) {
     let server = tokio::runtime::Runtime::new().unwrap().block_on(RedisServer::start(&[]));
@@ -57,9 +57,9 @@ fn evaluate(redis: &mut Connection, sha: &str, keys: &[&str], list: &Value, now:
     let decode = |result| match result {
         redis::Value::BulkString(packed) => rmp_serde::from_slice(&packed).unwrap(),
         refusal => {
-            let (code, detail): (String, String) = redis::from_redis_value(refusal).unwrap();
-            assert_ne!(code, "unavailable", "{detail}");
-            json!({"refused": code})
+            let words: Vec<String> = redis::from_redis_value(refusal).unwrap();
+            assert!(words[0] != "unavailable" && words[0] != "damaged", "{words:?}");
+            json!({"refused": words[0]})
         }
     };
     invocation.query::<Vec<redis::Value>>(redis).unwrap().into_iter().map(decode).collect()
@@ -147,7 +147,7 @@ struct Limiter {
 impl Limiter {
     fn start() -> Self {
         let (server, mut redis) = start_redis();
-        let verbs = ["acquire", "check_slot", "pause", "cancel"];
+        let verbs = ["acquire", "check_slot", "pause", "cancel", "delete"];
         let shas = verbs.map(|verb| (verb, load(&mut redis, &format!("ratelimit/{verb}")))).into();
         Self { redis, shas, _server: server }
     }
@@ -197,8 +197,8 @@ impl Limiter {
         }
         let (mut keys, mut list) = (SHARED_KEYS.to_vec(), vec![json!(SHARED_KEYS.len())]);
         for arguments in calls {
-            keys.extend([LIMITER, WINDOW, WINDOW_COUNTS]);
-            list.extend([json!(3), arguments]);
+            keys.extend([LIMITER, WINDOW]);
+            list.extend([json!(2), arguments]);
         }
         evaluate(&mut self.redis, &self.shas[verb], &keys, &list.into(), now)
     }

@@ -1,0 +1,173 @@
+-- What each key must hold, as `docs/redis-layout.md` describes it.
+--
+-- No healthy call pays for these checks. They run after a script has failed, and for `weir doctor`.
+local is_utf8 = require("core.is_utf8")
+
+local LARGEST = 2 ^ 53
+
+---@alias Rule fun(value: string): string|nil  what the value should be, unless it is that
+
+---@param least number
+---@param most number|nil
+---@param fractions boolean|nil
+---@return Rule
+local function number(least, most, fractions)
+  return function(value)
+    local parsed = tonumber(value)
+    local is_written_right = fractions and parsed or value:find("^%d+$")
+    if not (is_written_right and parsed >= least and parsed <= (most or LARGEST)) then
+      local range = most and string.format("from %.0f to %.0f", least, most) or "from " .. least .. " up"
+      return (fractions and "a number " or "a whole number ") .. range
+    end
+  end
+end
+
+local whole, amount = number(0), number(0, nil, true)
+
+---@type Rule
+local function text(value)
+  return not is_utf8(value) and "UTF-8 text" or nil
+end
+
+---@type Rule
+local function tolerance(value)
+  return value ~= "smooth" and value ~= "bursty" and value ~= "strict" and "smooth, bursty or strict" or nil
+end
+
+---@param key string
+---@param required table<string, Rule>
+---@param optional table<string, Rule>|nil
+---@return string|nil why
+---@return string|nil field
+local function fault_in_fields(key, required, optional)
+  for _, rules in ipairs({ required, optional }) do
+    for name, rule in pairs(rules) do
+      local value = redis.call("HGET", key, name)
+      local expected = value and rule(value)
+      if expected then
+        return "`" .. name .. "` is not " .. expected, name
+      elseif not value and rules == required then
+        return "`" .. name .. "` is missing", name
+      end
+    end
+  end
+end
+
+---@alias Check fun(key: string): string|nil, string|nil  what is wrong, and the field if it can be removed alone
+
+--- A hash without an owner is no entry, and the next claim replaces it.
+---@type Check
+local function entry(key)
+  return redis.call("HEXISTS", key, "execution_id") == 1 and fault_in_fields(key,
+    { execution_id = text, claimed_at_us = number(1), duplicates = whole },
+    { label = text, metadata = text, request = text, leased_period_ms = whole }) or nil
+end
+
+---@type Check
+local function limiter(key)
+  local required = {
+    limit = number(1, 1e9), every = number(1, 86400, true), tolerance = tolerance,
+    since_us = amount, spent = amount, expires_at_ms = whole, revision = whole, shortest_turn_us = whole,
+  }
+  if redis.call("HEXISTS", key, "shift_us") == 1 then
+    required.shift_us, required.paused_until_us = amount, amount
+  end
+  return (fault_in_fields(key, required, { reached_us = amount, largest_cost = whole }))
+end
+
+---@type Check
+local function semaphore(key)
+  return (fault_in_fields(key, { limit = number(1) }))
+end
+
+--- A window can be long, so only its ends are looked at. Those are the hits that most calls read.
+---@type Check
+local function window(key)
+  for _, rank in ipairs({ 0, -1 }) do
+    local hit = redis.call("ZRANGE", key, rank, rank, "WITHSCORES")
+    if not hit[1]:find("^%d+%+%d+$") or amount(hit[2]) then
+      return "a member is not `<units before it>+<cost>`, scored by a time"
+    end
+  end
+end
+
+---@type Check
+local function quota(key)
+  return fault_in_fields(key, {}, { dedup_limit = whole, ratelimit_limit = whole, concurrency_limit = whole })
+end
+
+---@type Check
+local function totals(key)
+  for _, name in ipairs({ "activities", "bytes" }) do
+    if not (redis.call("HGET", key, name) or "0"):find("^%-?%d+$") then
+      return "`" .. name .. "` is not a whole number", name
+    end
+  end
+end
+
+---@type Check
+local function window_counts(key)
+  for _, word in ipairs(redis.call("HGETALL", key)) do
+    if whole(word) then
+      return "a time or a count is not a whole number"
+    end
+  end
+end
+
+-- For each type, a read that fails on any other. The least ACL has no TYPE.
+local PROBES = {
+  hash = { "HEXISTS", "" },
+  set = { "SCARD" },
+  ["sorted set"] = { "ZCARD" },
+  stream = { "XREVRANGE", "+", "-", "COUNT", 1 },
+}
+
+-- A pattern for the name after `weir:{<tenant>}:`, the type, and a check of what it holds. The first match counts.
+local KINDS = {
+  { "^dedup:", "hash", entry },
+  { "^ratelimit:cid:[^:]+$", "hash", limiter },
+  { "^ratelimit:def:[^:]+:[^:]+$", "hash", limiter },
+  { "^ratelimit:.*:window$", "sorted set", window },
+  { "^concurrency:cid:[^:]+$", "hash", semaphore },
+  { "^concurrency:def:[^:]+:[^:]+$", "hash", semaphore },
+  { "^concurrency:.*:permits$", "sorted set" },
+  { "^concurrency:.*:line$", "sorted set" },
+  { "^concurrency:.*:alive$", "sorted set" },
+  { "^quota$", "hash", quota },
+  { "^index:", "sorted set" },
+  { "^requests$", "hash" },
+  { "^requests:by%-expiry$", "sorted set" },
+  { "^execution:", "hash" },
+  { "^executions$", "hash" },
+  { "^executions:", "sorted set" },
+  { "^activities$", "hash", totals },
+  { "^activities:queued$", "set" },
+  { "^activities:", "sorted set" },
+  { "^throttle:", "sorted set", window },
+  { "^window:", "sorted set", window },
+  { "^window%-marks$", "hash", window_counts },
+  { "^idempotency$", "sorted set" },
+  { "^audit:r", "stream" },
+}
+
+local layout = {}
+
+--- What is wrong with a key. Nothing is, with one that is absent or that this file does not know.
+---@type Check
+function layout.fault(key)
+  local name = key:match("^weir:%b{}:(.*)$") or ""
+  for _, kind in ipairs(redis.call("EXISTS", key) == 1 and KINDS or {}) do
+    local pattern, of_type, check = unpack(kind)
+    if name:find(pattern) then
+      local answer = redis.pcall(PROBES[of_type][1], key, unpack(PROBES[of_type], 2))
+      if type(answer) == "table" and answer.err and answer.err:find("^WRONGTYPE") then
+        return "it has the wrong type, and should be a " .. of_type
+      elseif check then
+        return check(key)
+      end
+      return nil
+    end
+  end
+end
+
+return layout

@@ -1,0 +1,55 @@
+-- Reads the JSON in which summaries and activities are stored. Each reader gives nil for what is damaged.
+local is_utf8 = require("core.is_utf8")
+
+local STATUSES = {
+  queued = true, in_progress = true, throttled = true,
+  succeeded = true, failed = true, timed_out = true, cancelled = true,
+}
+
+-- A field's type, with `?` if it may be absent. Every number is a time or a count.
+local SUMMARY = {
+  created_at = "number", updated_at = "number", activities = "number", bytes = "number",
+  counts = "table", definition_id = "string?",
+}
+local ACTIVITY = {
+  activity_id = "string", action = "string", attempt = "number", position = "number",
+  created_at = "number", updated_at = "number", deadline = "number?", next_try = "number?", gives_up = "number?",
+  error = "string?", detail = "string?", after = "table?", throttle = "table?", dispatched = "table?",
+}
+
+local stored = {
+  BAD_SUMMARY = "an execution's summary is not the JSON that Weir wrote",
+  BAD_ACTIVITY = "an activity is not the JSON that Weir wrote",
+}
+
+---@param json string
+---@param shape table<string, string>
+---@return table|nil
+local function read(json, shape)
+  local is_json, object = pcall(cjson.decode, json)
+  if not (is_json and type(object) == "table" and STATUSES[object.status] and is_utf8(json)) then
+    return nil
+  end
+  for name, expected in pairs(shape) do
+    local value = object[name]
+    if value == nil and expected:sub(-1) ~= "?" or value ~= nil and type(value) ~= expected:match("%a+")
+      or type(value) == "number" and not (value >= 0 and value <= 2 ^ 53) then
+      return nil
+    end
+  end
+  return object
+end
+
+---@param json string
+---@return Summary|nil
+function stored.summary(json)
+  return read(json, SUMMARY)
+end
+
+---@param json string
+---@return Activity|nil
+function stored.activity(json)
+  return read(json, ACTIVITY)
+end
+
+return stored
