@@ -11,7 +11,6 @@ use super::activity::Activity;
 use crate::{
     config::Role,
     error::{Code, Error, Result},
-    index::{MOST_PAGE_BYTES, Room},
     input::{Count, Text, choice, input},
     model::{DAY, Id, Moment},
     service::{Call, Operation},
@@ -23,6 +22,7 @@ static LIST: Script = script!("execution/list", Read).sharing(keys::for_executio
 
 /// As in `lua/execution/lib/execution.lua`.
 const KEPT_SECONDS: u64 = 7 * DAY;
+const MOST_PAGE_BYTES: usize = 8 << 20;
 
 choice! {
     pub enum Status {
@@ -217,11 +217,15 @@ impl Operation for List {
         // One that changed its status between two reads is in both.
         found.dedup_by(|a, b| a.0 == b.0);
         let mut page = Executions { executions: Vec::new(), damaged: 0, next_cursor: None };
-        let (mut room, mut last, mut damaged) = (Room::of_a_page(), None, 0);
+        let (mut bytes, mut last, mut damaged) = (0, None, 0);
         for (position, summary) in found {
+            // A position holds both ids, and the rest of a summary is short.
+            bytes += 2 * position.len() + 200;
             match summary {
                 None => damaged += 1,
-                Some(summary) if page.executions.len() < self.page_size.0 as usize && room.take(&summary) => {
+                Some(summary)
+                    if page.executions.len() < self.page_size.0 as usize && bytes <= MOST_PAGE_BYTES =>
+                {
                     page.executions.push(summary);
                     (last, page.damaged) = (Some(position), damaged);
                 }

@@ -5,5 +5,4 @@ mod room;
 mod walk;
 
 pub use listing::{Found, Keyed, Listing, PageEnd};
-pub use room::{MOST_PAGE_BYTES, Room};
 pub use walk::{Stretch, Walk, reap};

@@ -16,7 +16,7 @@ async fn server(args: &str) -> RedisServer {
 }
 
 /// Asserts the exit status and each of the phrases, and returns the output with single spaces.
-async fn doctor(url: &str, args: &[&str], status: i32, phrases: &[&str]) -> String {
+pub async fn doctor(url: &str, args: &[&str], status: i32, phrases: &[&str]) -> String {
     let mut process = Process::spawn(weir_command(&["doctor", "--redis-url", url]).args(args));
     let code = process.exited().await.code();
     let output = (process.stdout() + &process.stderr()).split_whitespace().collect::<Vec<_>>().join(" ");
@@ -195,4 +195,23 @@ async fn sentinels_lead_to_the_primary_and_its_replicas_are_counted() {
     let config = temp_file("min_replicas = 1");
     doctor(&sentinel.url(), &["--config", config.path().to_str().unwrap()], 0, &["ok replicas"]).await;
     doctor(&sentinel.servers[1].url(), &[], 1, &["read-only replica"]).await;
+}
+
+#[tokio::test]
+async fn a_tenant_that_fell_off_the_agenda_is_put_back() {
+    let weir = Service::start().await;
+    let url = weir.redis.url();
+    weir.call("activities/start", start("run", "a", "email")).await;
+    doctor(&url, &[], 0, &["ok agenda"]).await;
+
+    // While the tenant is newly registered, a look that is under way would put it back.
+    let Service { mut replica, redis } = weir;
+    replica.process.stop(Signal::SIGTERM).await;
+    let agendas = redis.keys("weir:work:*").await;
+    for key in &agendas {
+        redis.on_key::<()>("DEL", key, &[]).await;
+    }
+    doctor(&url, &[], 1, &["tenant default has pending activities, and is on no agenda"]).await;
+    doctor(&url, &["--repair"], 0, &["repaired agenda"]).await;
+    assert_eq!(redis.keys("weir:work:*").await, agendas);
 }

@@ -122,3 +122,40 @@ async fn a_lease_is_from_one_second_up_to_the_period() {
     }
     assert_eq!(weir.call("dedup/claim", leased("k", 60, 60)).await["duplicate"], false);
 }
+
+#[tokio::test]
+async fn a_renewal_is_never_replayed() {
+    let service = Service::start().await;
+    let weir = service.header("idempotency-key", "always-the-same");
+    weir.call("dedup/claim", leased("k", 3600, 60)).await;
+    let acquire = with(&key("k"), json!({"limit": 1, "lease": 60, "max_wait": 0}));
+    let permit = weir.call("concurrency/acquire", acquire).await["permit"].take();
+    for (operation, holder, stored) in [
+        ("dedup/renew", json!({"if_owner": "first"}), entry_key("k")),
+        ("concurrency/renew", json!({"permit": permit}), "weir:{default}:concurrency:cid:k".into()),
+    ] {
+        let renew = async |lease| weir.call(operation, with(&renewal("k", lease), holder.clone())).await;
+        for lease in [600, 6000] {
+            assert_has(&renew(lease).await, json!({"renewed": true, "replayed": false}));
+            assert!(service.redis.on_key::<u32>("TTL", &stored, &[]).await > lease / 2);
+        }
+        renew(1).await;
+        eventually("it lapses", async || service.redis.keys(&stored).await.is_empty()).await;
+        assert_has(&renew(600).await, json!({"renewed": false, "replayed": false}));
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_confirm_never_leaves_its_claim_leased() {
+    let service = Service::start().await;
+    let weir = service.header("idempotency-key", "always-the-same");
+    for _ in 0..2 {
+        weir.call("dedup/claim", leased("k", 3600, 60)).await;
+        for replayed in [false, true] {
+            let reply = weir.call("dedup/confirm", as_owner(&key("k"))).await;
+            assert_has(&reply, json!({"confirmed": true, "replayed": replayed}));
+        }
+        assert_eq!(weir.call("dedup/view", key("k")).await.get("leased"), None);
+        service.call("dedup/delete", key("k")).await;
+    }
+}

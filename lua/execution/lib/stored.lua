@@ -1,6 +1,9 @@
 -- Reads the JSON in which summaries and activities are stored. Each reader gives nil for what is damaged.
 local is_utf8 = require("core.is_utf8")
 
+-- Checking a longer text would hold Redis up. The replica finds bad bytes in it when it decodes a reply.
+local MOST_CHECKED_BYTES = 4096
+
 local STATUSES = {
   queued = true, in_progress = true, throttled = true,
   succeeded = true, failed = true, timed_out = true, cancelled = true,
@@ -27,7 +30,9 @@ local stored = {
 ---@return table|nil
 local function read(json, shape)
   local is_json, object = pcall(cjson.decode, json)
-  if not (is_json and type(object) == "table" and STATUSES[object.status] and is_utf8(json)) then
+  if not (is_json and type(object) == "table" and STATUSES[object.status]) then
+    return nil
+  elseif #json <= MOST_CHECKED_BYTES and not is_utf8(json) then
     return nil
   end
   for name, expected in pairs(shape) do

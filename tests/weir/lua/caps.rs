@@ -3,8 +3,8 @@
 use redis::Commands;
 
 use super::executions::Executions;
-use super::{DAY, SECOND};
-use crate::support::json;
+use super::{DAY, EPOCH, MS, SECOND};
+use crate::support::{Value, json};
 
 #[test]
 fn the_longest_idle_executions_make_room_and_pending_ones_never_do() {
@@ -73,4 +73,35 @@ fn runs_and_refusals_each_keep_their_last_ten_thousand() {
     newest.arg(&["audit_runs", "+", "-", "COUNT", "1"]);
     let newest: Vec<(String, [String; 2])> = newest.query(&mut tenant.redis).unwrap();
     assert!(newest[0].1[1].contains(r#""result":"ok""#), "{newest:?}");
+}
+
+#[test]
+fn long_retry_records_take_their_size_of_the_cap() {
+    let mut tenant = Executions::new(None);
+    // Older records, as any version of Weir writes them, leave room for 100 kB.
+    let older: Vec<_> = (0..99_800).map(|n| ((EPOCH + SECOND) / MS, n)).collect();
+    let () = tenant.redis.zadd_multiple("replays_by_expiry", &older).unwrap();
+    for n in 0..50 {
+        let run = n.to_string();
+        tenant.start(0, &run);
+        let finish = json!({"status": "failed", "error": "e".repeat(12_000), "replay_id": format!("r{n}")});
+        tenant.run(0, "execution/finish", &run, finish);
+    }
+    let bytes: usize = tenant.redis.hvals::<_, Vec<String>>("replays").unwrap().iter().map(String::len).sum();
+    let places: usize = tenant.redis.zcount("replays_by_expiry", (EPOCH + 2 * SECOND) / MS, "+inf").unwrap();
+    assert!(bytes > 600_000 && bytes <= places * 512, "{bytes} bytes in {places} places");
+    assert_eq!(tenant.redis.zcard("replays_by_expiry"), Ok(100_000));
+}
+
+#[test]
+fn a_stored_audit_event_is_cut_to_four_kibibytes() {
+    let mut tenant = Executions::new(None);
+    tenant.dispatch(0, "run", &[json!({"type": "é\"".repeat(3000), "input": null})]);
+    let mut newest = redis::cmd("XREVRANGE");
+    let newest: Vec<(String, [String; 2])> =
+        newest.arg(&["audit_refusals", "+", "-"]).query(&mut tenant.redis).unwrap();
+    let json = &newest[0].1[1];
+    assert!(json.len() <= 4096, "{}", json.len());
+    let event: Value = serde_json::from_str(json).unwrap();
+    assert_eq!((&event["time"], &event["rule"]), (&json!(EPOCH), &json!("r")));
 }

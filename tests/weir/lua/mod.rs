@@ -1,6 +1,7 @@
 //! The scripts that the binary embeds, run on a real Redis with only their clock replaced.
 
 mod caps;
+mod clock;
 mod executions;
 mod missed;
 mod model;
@@ -53,7 +54,7 @@ fn evaluate(redis: &mut Connection, sha: &str, keys: &[&str], list: &Value, now:
     invocation.arg(sha).arg(keys.len()).arg(keys).arg(rmp_serde::to_vec(list).unwrap());
     // Here each shared key is called by its own name.
     invocation.arg(keys[..list[0].as_u64().unwrap() as usize].join(" "));
-    invocation.arg((EPOCH + now) / SECOND).arg(now % SECOND);
+    invocation.arg((EPOCH + now) / SECOND).arg((EPOCH + now) % SECOND);
     let decode = |result| match result {
         redis::Value::BulkString(packed) => rmp_serde::from_slice(&packed).unwrap(),
         refusal => {
@@ -141,15 +142,15 @@ impl From<Value> for Decision {
 struct Limiter {
     redis: Connection,
     shas: HashMap<&'static str, String>,
-    _server: RedisServer,
+    server: RedisServer,
 }
 
 impl Limiter {
     fn start() -> Self {
         let (server, mut redis) = start_redis();
-        let verbs = ["acquire", "check_slot", "pause", "cancel", "delete"];
+        let verbs = ["acquire", "check_slot", "pause", "cancel"];
         let shas = verbs.map(|verb| (verb, load(&mut redis, &format!("ratelimit/{verb}")))).into();
-        Self { redis, shas, _server: server }
+        Self { redis, shas, server }
     }
 
     fn reset(&mut self) {
