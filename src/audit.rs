@@ -8,17 +8,17 @@ use serde_json::json;
 
 use crate::{
     config::Role,
-    error::{Error, Result},
+    error::Result,
     input::{Count, choice, input},
     model::{Moment, Seconds, Tenant},
     output,
-    service::{Call, Operation, Service},
+    service::{Call, Operation, Room, Service},
     store::{Script, keys, script},
 };
 
 static READ: Script = script!("audit/list", Read).alone();
 
-const STRETCH: usize = 500;
+const STRETCH: usize = 250;
 
 choice! {
     pub enum Verdict {
@@ -80,26 +80,41 @@ input! {
 pub struct Events {
     /// Newest first.
     events: Vec<Event>,
+    /// How many events this page leaves out, since Weir cannot read them.
+    damaged: usize,
     /// Present only when more remain.
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
 
+/// An event as its stream has it: its time in microseconds, and its JSON, which is empty if it is no text.
+type Stored = (u64, String);
+
+/// The events that a page may draw on, newest first. None stands for one that cannot be read.
+type Found = Vec<(u64, Option<Event>)>;
+
 impl List {
-    /// At least `wanted` matching events of one stream, if it has that many.
-    async fn newest(&self, call: &Call, stream: String, wanted: usize) -> Result<Vec<Event>> {
+    /// The matching events of one stream: more than a page holds, if it has that many.
+    async fn newest(&self, call: &Call, stream: String) -> Result<Found> {
+        let wanted = self.page_size.0 as usize + 1;
         let count = if self.result.is_some() { STRETCH } else { wanted.min(STRETCH) };
-        let (mut events, mut before) = (Vec::new(), self.cursor.map(|cursor| cursor.0));
+        let (mut found, mut readable, mut before) = (Found::new(), 0, self.cursor.map(|cursor| cursor.0));
+        let (mut room, mut is_full) = (Room::of_a_page(), false);
         loop {
-            let stored: Vec<String> =
+            let stored: Vec<Stored> =
                 call.script(&READ, vec![stream.clone()], json!({"count": count, "before": before})).await?;
-            for json in &stored {
-                let event: Event = serde_json::from_str(json).map_err(Error::damage)?;
-                before = Some(event.time.0);
-                events.extend(self.result.is_none_or(|result| result == event.result).then_some(event));
+            for (time, json) in &stored {
+                let event = serde_json::from_str::<Event>(json).ok();
+                if event.as_ref().is_none_or(|event| self.result.is_none_or(|result| result == event.result))
+                {
+                    readable += usize::from(event.is_some());
+                    is_full |= event.as_ref().is_some_and(|event| !room.take(event));
+                    found.push((*time, event));
+                }
+                before = Some(*time);
             }
-            if stored.len() < count || events.len() >= wanted {
-                return Ok(events);
+            if stored.len() < count || readable >= wanted || is_full {
+                return Ok(found);
             }
         }
     }
@@ -109,6 +124,7 @@ impl Operation for List {
     const NAME: &str = "audit/list";
     const ABOUT: &str = "List what became of dispatched actions";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Events;
 
     async fn run(self, call: &Call) -> Result<Events> {
@@ -119,13 +135,22 @@ impl Operation for List {
             Some(Verdict::Ok | Verdict::Error) => vec![runs],
             Some(_) => vec![refusals],
         };
-        let mut events = Vec::new();
+        let mut found = Found::new();
         for stream in streams {
-            events.extend(self.newest(call, stream, size + 1).await?);
+            found.extend(self.newest(call, stream).await?);
         }
-        events.sort_by_key(|event| Reverse(event.time));
-        let next_cursor = (events.len() > size).then(|| events[size - 1].time.0.to_string());
-        events.truncate(size);
-        Ok(Events { events, next_cursor })
+        found.sort_by_key(|(time, _)| Reverse(*time));
+        let (mut page, mut room) =
+            (Events { events: Vec::new(), damaged: 0, next_cursor: None }, Room::of_a_page());
+        let mut last_time = 0;
+        for (time, event) in found {
+            match event {
+                Some(event) if page.events.len() < size && room.take(&event) => page.events.push(event),
+                Some(_) => return Ok(Events { next_cursor: Some(last_time.to_string()), ..page }),
+                None => page.damaged += 1,
+            }
+            last_time = time;
+        }
+        Ok(page)
     }
 }

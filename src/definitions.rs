@@ -47,6 +47,7 @@ impl Operation for List {
     const NAME: &str = "definitions/list";
     const ABOUT: &str = "List the workflows that hold anything";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Definitions;
 
     async fn run(self, call: &Call) -> Result<Definitions> {
@@ -128,6 +129,7 @@ impl Operation for Delete {
     const NAME: &str = "definitions/delete";
     const ABOUT: &str = "Delete all that the workflow `definition_id` holds; `cid` scope is untouched";
     const ROLE: Role = Role::Admin;
+    const BULK: bool = true;
     type Reply = DefinitionDeleted;
 
     async fn run(self, call: &Call) -> Result<DefinitionDeleted> {

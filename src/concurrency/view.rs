@@ -60,6 +60,7 @@ impl Operation for List {
     const NAME: &str = "concurrency/list";
     const ABOUT: &str = "List a scope's semaphores";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Semaphores;
 
     async fn run(self, call: &Call) -> Result<Semaphores> {

@@ -53,6 +53,7 @@ impl Operation for List {
     const NAME: &str = "dedup/list";
     const ABOUT: &str = "List a scope's entries";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Entries;
 
     async fn run(self, call: &Call) -> Result<Entries> {

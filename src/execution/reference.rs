@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    error::{Error, Result, Trouble},
+    error::{Error, Result},
     model::Tenant,
     store::{Script, Store, keys, script},
     text::sha1_hex,
@@ -38,8 +38,13 @@ pub async fn drop_if_damaged(
     member: &str,
     outcome: Result<()>,
 ) -> Result<()> {
+    // Damage to a key that all of the tenant's activities share is no reason to give up on this one.
+    let is_own = |error: &Error| match Reference::parse(member) {
+        Ok(reference) => error.damaged_key == Some(keys::execution(tenant, &reference.execution_id)),
+        Err(_) => true,
+    };
     match outcome {
-        Err(error) if error.trouble == Some(Trouble::Damage) => {
+        Err(error) if error.is_damage() && is_own(&error) => {
             store.call::<()>(&UNLIST, tenant, vec![], json!({"reference": member})).await?;
             tracing::error!(%tenant, activity = member, %error, "gave up on an activity that cannot be read");
             Ok(())

@@ -74,6 +74,7 @@ impl Operation for View {
     const NAME: &str = "executions/view";
     const ABOUT: &str = "Read an execution and its activities";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Execution;
 
     async fn run(self, call: &Call) -> Result<Execution> {
@@ -195,6 +196,7 @@ impl Operation for List {
     const NAME: &str = "executions/list";
     const ABOUT: &str = "List executions, of one workflow if `definition_id` is given";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Executions;
 
     async fn run(self, call: &Call) -> Result<Executions> {

@@ -5,16 +5,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    room::Room,
-    walk::{Place, Walk, reap},
-};
+use super::walk::{Place, Walk, reap};
 use crate::{
     error::Result,
     input::{Count, input},
     model::{Family, Key, Prefix, Scope, Target},
     quota::Quota,
-    service::Call,
+    service::{Call, Room},
     store::{Script, keys, script},
 };
 

@@ -1,7 +1,6 @@
 //! Going over a family's index: the walk, and the lists that are built on it.
 
 mod listing;
-mod room;
 mod walk;
 
 pub use listing::{Found, Keyed, Listing, PageEnd};

@@ -70,6 +70,7 @@ impl Operation for List {
     const NAME: &str = "ratelimit/list";
     const ABOUT: &str = "List a scope's limiters";
     const ROLE: Role = Role::Viewer;
+    const BULK: bool = true;
     type Reply = Limiters;
 
     async fn run(self, call: &Call) -> Result<Limiters> {

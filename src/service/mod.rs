@@ -5,6 +5,7 @@ mod holds;
 mod intake;
 mod metrics;
 mod operation;
+mod page_room;
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -12,6 +13,7 @@ pub use groups::Membership;
 pub use intake::{BULK_STEP, Intake, Ticket};
 pub use metrics::Metrics;
 pub use operation::{Call, Caller, Deleted, Done, Operation, Prepared, Route};
+pub use page_room::Room;
 
 use crate::{actions::Actions, agenda::Agenda, config::Config, store::Store};
 

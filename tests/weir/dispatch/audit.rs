@@ -81,3 +81,12 @@ async fn users_text_stays_text_in_the_line_and_out_of_the_metrics() {
     let metrics = weir.get("/metrics").await.body;
     assert!(!metrics.contains("never-configured") && !metrics.contains("<b>"));
 }
+
+#[tokio::test]
+async fn an_event_that_cannot_be_read_is_skipped_and_counted() {
+    let weir = Service::start().await;
+    results(&weir, violation("api", &["unconfigured"])).await;
+    weir.redis.on_key::<()>("XADD", "weir:{default}:audit:refusals", &["*", "event", "{oops"]).await;
+    let page = weir.call("audit/list", json!({})).await;
+    assert_has(&page, json!({"events": [{"result": "unknown"}], "damaged": 1}));
+}
