@@ -147,6 +147,8 @@ local KINDS = {
   { "^window:", "sorted set", window },
   { "^window%-marks$", "hash", window_counts },
   { "^idempotency$", "sorted set" },
+  { "^idempotency:", "hash" },
+  { "^gates", "hash" },
   { "^audit:r", "stream" },
 }
 

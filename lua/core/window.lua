@@ -6,6 +6,7 @@ local calls = require("core.calls")
 local digits = require("core.digits")
 
 local TRIMMED_AT_ONCE = 50
+local MOST_RENUMBERED = 200
 
 ---@class Window
 ---@field key string
@@ -106,6 +107,22 @@ end
 function Window:pass(now)
   self:take(now, now, 1)
   redis.call("PEXPIREAT", self.key, digits(math.ceil((now + self.every) / 1000)))
+end
+
+--- Removes the hit that `pass` made at `at`. Each later hit counts the units before it, and so is written anew.
+--- If there are very many, the slot stays spent, which errs on the safe side.
+---@param key string
+---@param at number
+function Window.give_back(key, at)
+  local hits = redis.call("ZRANGE", key, digits(at), "+inf", "BYSCORE", "LIMIT", 0, MOST_RENUMBERED, "WITHSCORES")
+  if tonumber(hits[2]) ~= at or #hits == 2 * MOST_RENUMBERED then
+    return
+  end
+  -- Every hit costs 1, so each takes the name of the one before it, and the last name goes.
+  for position = 3, #hits, 2 do
+    redis.call("ZADD", key, hits[position + 1], hits[position - 2])
+  end
+  redis.call("ZREM", key, hits[#hits - 1])
 end
 
 return Window

@@ -19,7 +19,8 @@ function window_cap.has_room(key)
     local counts, sum = redis.call("HGETALL", key), 0
     for position = 1, #counts, 2 do
       if tonumber(counts[position]) < clock.now_ms then
-        redis.call("HDEL", key, counts[position])
+        -- This fails in a dry run, which may not write, and need not.
+        redis.pcall("HDEL", key, counts[position])
       else
         sum = sum + counts[position + 1]
       end

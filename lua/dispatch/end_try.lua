@@ -2,14 +2,27 @@
 -- Records how one try went. A try that has a successor is ignored, so a stalled worker overwrites nothing.
 --
 -- Shared keys  the tenant's execution keys
--- Call keys    the execution
--- Arguments    execution_id, activity_id, lease, outcome, throttle, detail?
---              outcome: ok, failed, transient, unknown (it may yet be reported), or refused (to be throttled)
--- Result       whether the activity is waiting again
+-- Call keys    the execution, the action's throttle window
+-- Arguments    execution_id, activity_id, lease, outcome, patience, detail?, output?, retry_after?
+--              outcome: ok, or a `Fault` of `src/actions/fault.rs`, in snake case
+-- Result       whether anything is left for the sweep to look at
 local activity = require("execution.lib.activity")
 local Execution = require("execution.lib.execution")
 local follow_up = require("execution.lib.follow_up")
+local gate = require("execution.lib.gate")
 local idempotency = require("execution.lib.idempotency")
+local receiver = require("dispatch.lib.receiver")
+local Window = require("core.window")
+
+local DID_NOTHING = { refused = true, away = true, not_now = true }
+
+---@param execution Execution
+---@param state Activity
+---@param call table
+local function succeed(execution, state, call)
+  state.detail, state.output = call.detail, call.output
+  activity.finish(execution, state, "succeeded")
+end
 
 --- What became of a try that was already given up on. Success also spares a retry that is waiting.
 ---@param execution Execution
@@ -17,34 +30,71 @@ local idempotency = require("execution.lib.idempotency")
 ---@param call table
 local function record_late(execution, state, call)
   if call.outcome == "ok" then
-    state.detail = call.detail
-    activity.finish(execution, state, "succeeded")
+    succeed(execution, state, call)
   elseif call.outcome ~= "unknown" and state.status == "failed" then
-    state.error = call.detail
-    activity.save(execution, state, "failed")
+    local key = state.dispatched.idempotency_key
+    if DID_NOTHING[call.outcome] and idempotency.belongs_to("started", key, state.activity_id) then
+      idempotency.clear("started", key)
+    end
+    activity.finish(execution, state, "failed", call.detail)
+  end
+end
+
+--- Takes back what starting the try counted and spent.
+---@param state Activity
+---@param window_key string
+local function uncount(state, window_key)
+  local dispatched = state.dispatched
+  Window.give_back(window_key, dispatched.started_at)
+  dispatched.tries = dispatched.tries - 1
+  if state.attempt > 1 then
+    state.attempt = state.attempt - 1
+  else
+    dispatched.started_at = nil
+  end
+end
+
+--- Tells the action's gate what the try found out about the receiver.
+---@param its_gate Gate
+---@param call table
+---@param waits boolean
+local function update_gate(its_gate, call, waits)
+  local is_probe = its_gate.probe == call.lease
+  if call.outcome == "away" or call.outcome == "gateway" and (waits or is_probe or call.retry_after)
+    or call.outcome == "unknown" and is_probe then
+    receiver.is_away(its_gate, call)
+  else
+    receiver.has_answered(its_gate, call.lease)
   end
 end
 
 ---@param execution Execution
 ---@param state Activity
 ---@param call table
-local function record(execution, state, call)
-  if call.outcome == "ok" then
-    state.detail = call.detail
-    activity.finish(execution, state, "succeeded")
-  elseif call.outcome == "failed" then
-    activity.finish(execution, state, "failed", call.detail)
-  elseif call.outcome == "refused" then
-    idempotency.clear("started", state.dispatched.idempotency_key)
-    activity.throttle(execution, state, call.throttle, call.detail)
-  elseif call.outcome == "unknown" then
-    activity.try_again_or_fail(execution, state, "outcome unknown: " .. call.detail)
-  else
-    activity.try_again_or_fail(execution, state, call.detail)
+---@param window_key string
+---@return boolean opened  whether it opened the gate
+local function record(execution, state, call, window_key)
+  local outcome, dispatched, its_gate = call.outcome, state.dispatched, gate.read(state.action)
+  local waits = outcome == "away" or outcome == "not_now" or outcome == "gateway" and dispatched.idempotent
+  update_gate(its_gate, call, waits)
+  if waits or DID_NOTHING[outcome] then
+    idempotency.clear("started", dispatched.idempotency_key)
   end
+  if waits then
+    uncount(state, window_key)
+    receiver.wait(execution, state, call.patience, call.detail, its_gate.retry_after)
+  elseif outcome == "ok" then
+    succeed(execution, state, call)
+  elseif outcome == "transient" or outcome == "unknown" then
+    local error = outcome == "unknown" and "outcome unknown: " .. call.detail or call.detail
+    activity.try_again_or_fail(execution, state, error, receiver.back_off(dispatched.tries - 1, call.patience))
+  else
+    activity.finish(execution, state, "failed", call.detail)
+  end
+  return its_gate.opened_at == state.updated_at
 end
 
-return follow_up.each(function(call, key)
+return follow_up.each(function(call, key, window_key)
   local execution = Execution.open(call.execution_id, key)
   local state = execution:activity(call.activity_id)
   local dispatched = state and state.dispatched
@@ -52,7 +102,7 @@ return follow_up.each(function(call, key)
     return false
   end
 
-  local report = call.lease .. " " .. call.outcome
+  local report, opened = call.lease .. " " .. call.outcome, false
   if dispatched.last_report == report then
     -- The worker never heard that this was recorded, so it has not printed the event.
     follow_up.events[1] = not state.deadline and activity.event(execution, state) or nil
@@ -60,10 +110,10 @@ return follow_up.each(function(call, key)
     dispatched.last_report = report
     dispatched.lease = call.outcome == "unknown" and call.lease or nil
     if state.status == "in_progress" then
-      record(execution, state, call)
+      opened = record(execution, state, call, window_key)
     else
       record_late(execution, state, call)
     end
   end
-  return state.next_try ~= nil
+  return opened or state.next_try ~= nil
 end)

@@ -2,7 +2,8 @@
 -- Finds what is due in a tenant.
 --
 -- Shared keys  the tenant's execution keys
--- Result       overdue (references), ready (whether a worker has something to try), next_in?
+-- Result       overdue (references), ready (whether a worker has something to try), next_in?,
+--              waking (whether `wake.lua` has more to do)
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
@@ -19,6 +20,7 @@ return calls.each(function()
   local next_due = math.min(ready_at, earliest(tenant.deadlines))
   return {
     overdue = redis.call("ZRANGE", tenant.deadlines, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 100),
+    waking = redis.call("EXISTS", tenant.waking) == 1,
     ready = ready_at <= clock.now,
     next_in = next_due < math.huge and math.max(next_due - clock.now, 0) or nil,
   }

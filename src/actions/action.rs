@@ -7,15 +7,33 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{fault::Fault, violation::Violation};
-use crate::{config::Tenants, error::Result, model::Tenant};
+use crate::{
+    config::Tenants,
+    error::Result,
+    model::{Moment, Tenant},
+};
 
 pub trait Action: Send + Sync {
     /// Refuses, before anything is stored, what could never run: bad `params`, a target that does not
     /// suit the action, or a namespace that is not the tenant's.
     fn check(&self, job: &Job) -> Result<()>;
 
-    /// One try. The worker sets its time limit. Success may say what was done.
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>>;
+    /// What a dry run shows as the `body` that would be sent.
+    fn preview(&self, _: &Job) -> Result<Option<Box<RawValue>>> {
+        Ok(None)
+    }
+
+    /// One try. The worker sets its time limit.
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>>;
+}
+
+/// What a try that succeeded has to say.
+#[derive(Default)]
+pub struct Done {
+    /// What it did, for people.
+    pub detail: Option<String>,
+    /// What a webhook's `capture` took from the reply, such as a ticket's id.
+    pub output: Option<String>,
 }
 
 /// An action as the config file names it.
@@ -25,6 +43,12 @@ pub struct Configured {
     pub idempotent: bool,
     /// How long after it starts the same action on the same target is a duplicate.
     pub window: Duration,
+    /// How long an activity waits for its receiver. None is the throttle's timeout.
+    pub max_wait: Option<Duration>,
+    /// How often an idempotent action is tried. Waiting for the receiver is no try.
+    pub tries: u64,
+    /// The most that run at once on a replica.
+    pub workers: usize,
     pub action: Box<dyn Action>,
 }
 
@@ -39,4 +63,7 @@ pub struct Job {
     pub violation: Violation,
     /// A JSON object, digit for digit as it was sent.
     pub params: Box<RawValue>,
+    /// By Redis's clock. The activity keeps it, so it is known only to a try.
+    #[serde(skip)]
+    pub dispatched_at: Option<Moment>,
 }

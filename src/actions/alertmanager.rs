@@ -8,7 +8,7 @@ use serde_json::json;
 use url::Url;
 
 use super::{
-    action::{Action, Job},
+    action::{Action, Done, Job},
     fault::Fault,
     params::no_params,
     post::{Endpoint, send},
@@ -35,7 +35,7 @@ impl Action for Alertmanager {
         no_params(job)
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         let (violation, now) = (&job.violation, Timestamp::now());
         let alerts = json!([{
             "labels": present(&[
@@ -51,9 +51,9 @@ impl Action for Alertmanager {
             "startsAt": format!("{now:.3}"),
             "endsAt": format!("{:.3}", now + self.lifetime),
         }]);
-        Box::pin(
-            async move { send(self.endpoint.post(alerts.to_string()), "Alertmanager").await.map(|()| None) },
-        )
+        Box::pin(async move {
+            send(self.endpoint.post(alerts.to_string()), "Alertmanager").await.map(|()| Done::default())
+        })
     }
 }
 

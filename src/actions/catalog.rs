@@ -37,7 +37,11 @@ impl Actions {
             let action = (build(built_in, settings, window, config).await)
                 .with_context(|| format!("cannot set up the action `{name}`"))?;
             let (name, tenants) = (name.to_string(), settings.tenants.clone());
-            actions.insert(name.clone(), Configured { name, tenants, idempotent, window, action });
+            let (max_wait, tries, workers) = (settings.max_wait(), settings.tries(), settings.workers());
+            actions.insert(
+                name.clone(),
+                Configured { name, tenants, idempotent, window, max_wait, tries, workers, action },
+            );
         }
         Ok(Self(actions))
     }

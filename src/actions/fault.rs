@@ -7,24 +7,48 @@ use crate::error::Error;
 /// Users read the text, so it holds no URL and no secret.
 #[derive(Debug)]
 pub enum Fault {
-    /// Trying again would not help.
+    /// Nothing was done, and trying again would not help.
+    Refused(String),
+    /// Something may have been done, and trying again would not help.
     Failed(String),
-    /// It may work next time: no connection, or 408, 429 or 5xx.
+    /// The receiver cannot be reached, or answered 429. Nothing was done, so any action waits for it.
+    Away(Delay),
+    /// 502, 503 or 504. The request may have got through, so only an idempotent action waits.
+    Gateway(Delay),
+    /// Only this target says "not now", as a disruption budget does. Nothing was done, and the activity waits alone.
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
+    NotNow(Delay),
+    /// 408, or another 5xx: it may work next time.
     Transient(String),
     /// It was sent, and no answer came.
     Unknown(String),
-    /// The target's own policy held it back. The text is shown as the throttle's `rate_limit`.
-    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
-    Refused(String),
+}
+
+#[derive(Debug)]
+pub struct Delay {
+    /// Shown as the throttle's `rate_limit`.
+    pub cause: String,
+    /// The receiver's `Retry-After`.
+    pub retry_after: Option<Duration>,
+}
+
+impl From<String> for Delay {
+    fn from(cause: String) -> Self {
+        Self { cause, retry_after: None }
+    }
 }
 
 /// Less than the worker's time limit, so that a try that never connected is known to have done nothing.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What an HTTP status other than 2xx means for the next try.
-pub fn fault_of(status: u16, text: String) -> Fault {
+pub fn fault_of(status: u16, text: String, retry_after: Option<Duration>) -> Fault {
     match status {
-        408 | 429 | 500.. => Fault::Transient(text),
+        429 => Fault::Away(Delay { cause: text, retry_after }),
+        502..=504 => Fault::Gateway(Delay { cause: text, retry_after }),
+        408 | 500.. => Fault::Transient(text),
+        // A conflict can mean that an earlier request was carried out.
+        400.. if status != 409 => Fault::Refused(text),
         _ => Fault::Failed(text),
     }
 }
@@ -36,6 +60,6 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self::Failed(error.detail)
+        Self::Refused(error.detail)
     }
 }

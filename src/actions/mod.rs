@@ -11,7 +11,7 @@ mod post;
 mod violation;
 mod webhook;
 
-pub use action::Job;
+pub use action::{Configured, Done, Job};
 pub use catalog::Actions;
-pub use fault::Fault;
+pub use fault::{Delay, Fault};
 pub use violation::Violation;

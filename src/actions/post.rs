@@ -31,7 +31,7 @@ impl Endpoint {
 pub async fn send(request: RequestBuilder, receiver: &str) -> Result<(), Fault> {
     let response = request.send().await.map_err(|error| match error.without_url() {
         error if error.is_connect() => {
-            Fault::Transient(format!("cannot connect to {receiver}: {}", root_cause(&error)))
+            Fault::Away(format!("cannot connect to {receiver}: {}", root_cause(&error)).into())
         }
         error => Fault::Unknown(format!("{receiver} did not answer: {}", root_cause(&error))),
     })?;
@@ -40,6 +40,6 @@ pub async fn send(request: RequestBuilder, receiver: &str) -> Result<(), Fault> 
         status if status.is_redirection() => Err(Fault::Failed(format!(
             "{receiver} answered {status}, and Weir follows no redirect; configure the final URL"
         ))),
-        status => Err(fault_of(status.as_u16(), format!("{receiver} answered {status}"))),
+        status => Err(fault_of(status.as_u16(), format!("{receiver} answered {status}"), None)),
     }
 }

@@ -1,12 +1,12 @@
 //! A violation of a rule: what a dispatch is about.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use crate::{
     error::Result,
-    input::{Declared, Field, FieldDoc, Fields, Json, Member, input},
+    input::{Declared, Field, FieldDoc, Fields, Json, Member, Object, input},
     model::Id,
     text::at_most,
 };
@@ -23,6 +23,9 @@ pub struct Violation {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    /// A JSON object, digit for digit as it was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<RawValue>>,
 }
 
 impl Violation {
@@ -119,12 +122,14 @@ input! {
         severity: Option<Prose>,
         /// What is wrong.
         message: Option<Prose>,
+        /// Anything else that a webhook's `body` should be able to read.
+        data: Option<Object>,
     }
 }
 
 impl Member for Violation {
     fn take(fields: &mut Fields, _: &Declared) -> Result<Self> {
-        let ViolationFields { rule, gvk, namespace, name, uid, severity, message } = fields.group()?;
+        let ViolationFields { rule, gvk, namespace, name, uid, severity, message, data } = fields.group()?;
         Ok(Self {
             rule: rule.0,
             gvk: gvk.map(|gvk| gvk.0).unwrap_or_default(),
@@ -132,6 +137,7 @@ impl Member for Violation {
             name: name.0,
             severity: severity.map(|severity| severity.0).unwrap_or_default(),
             message: message.map(|message| message.0).unwrap_or_default(),
+            data: data.map(|data| data.0),
             uid: uid.map(|uid| uid.0),
         })
     }

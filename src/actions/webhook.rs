@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use sha2::Sha256;
 
 use super::{
-    action::{Action, Job},
+    action::{Action, Done, Job},
     fault::Fault,
     post::{Endpoint, send},
     violation::Violation,
@@ -44,9 +44,9 @@ impl Action for Webhook {
         Ok(())
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move {
-            let Job { tenant, r#type, execution_id, activity_id, violation, params } = job;
+            let Job { tenant, r#type, execution_id, activity_id, violation, params, .. } = job;
             let body = Body { tenant, r#type, execution_id, activity_id, violation, params };
             let body = serde_json::to_string(&body).map_err(|error| Fault::Failed(error.to_string()))?;
             let mut request = self.endpoint.post(body.clone()).header("idempotency-key", activity_id);
@@ -57,7 +57,7 @@ impl Action for Webhook {
                     .header("webhook-timestamp", now)
                     .header("webhook-signature", signature(signer, activity_id, now, &body));
             }
-            send(request, "the webhook").await.map(|()| None)
+            send(request, "the webhook").await.map(|()| Done::default())
         })
     }
 }

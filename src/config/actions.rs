@@ -9,8 +9,8 @@ use url::Url;
 
 use super::{Config, Mistake, Setting, Tenants};
 use crate::{
-    input::{Field, choice},
-    model::{ActionName, DAY, Span, Tenant},
+    input::{Count, Field, choice},
+    model::{ActionName, DAY, Span, SpanOrZero, Tenant},
 };
 
 choice! {
@@ -36,6 +36,9 @@ pub struct ActionConfig {
     kind: Option<Setting<Kind>>,
     pub tenants: Tenants,
     window: Option<Setting<Span<DAY>>>,
+    max_wait: Option<Setting<SpanOrZero<{ 5 * DAY }, 1>>>,
+    tries: Option<Setting<Count<1, 100>>>,
+    workers: Option<Setting<Count<1, 4096>>>,
     url: Option<Spanned<Endpoint>>,
     secret: Option<Spanned<SigningKey>>,
     idempotent: Option<Spanned<Setting<bool>>>,
@@ -49,6 +52,18 @@ impl ActionConfig {
 
     pub fn window(&self) -> Option<Duration> {
         self.window.map(|window| window.get())
+    }
+
+    pub fn max_wait(&self) -> Option<Duration> {
+        self.max_wait.map(|max_wait| max_wait.0.0)
+    }
+
+    pub fn tries(&self) -> u64 {
+        self.tries.map_or(3, |tries| tries.get())
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers.map_or(usize::MAX, |workers| workers.get() as usize)
     }
 
     pub fn url(&self) -> Option<&Url> {

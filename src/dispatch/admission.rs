@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     actions::{Job, Violation},
@@ -10,13 +10,14 @@ use crate::{
     error::{Code, Error, Result},
     execution,
     input::{Many, Object, choice, input},
-    model::{Id, Rate, Seconds},
+    model::{Id, Rate},
     service::{Call, Operation},
     store::{Script, keys, script},
     text::sha1_hex,
 };
 
 static ADMIT: Script = script!("dispatch/admit", Write).sharing(keys::for_executions).at_most(4);
+static DRY_RUN: Script = script!("dispatch/dry_run", Read).sharing(keys::for_executions).at_most(4);
 
 choice! {
     pub enum Per {
@@ -52,13 +53,15 @@ input! {
         violation: Violation,
         /// What to do about it.
         actions: Many<Wanted, 1, 32>,
+        /// True gives the results that it would have had, and each `body`, and stores and spends nothing.
+        dry_run: bool = "false",
     }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Dispatched {
     /// One for each action, in order.
-    results: Vec<Decided>,
+    pub results: Vec<Decided>,
     /// Present if any action was queued.
     #[serde(skip_serializing_if = "Option::is_none")]
     execution_id: Option<String>,
@@ -66,29 +69,63 @@ pub struct Dispatched {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Decided {
+pub struct Decided {
     r#type: String,
-    result: Admission,
-    idempotency_key: String,
+    pub result: Admission,
+    pub idempotency_key: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     activity_id: Option<String>,
     /// Why it was not queued.
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
+    pub reason: Option<String>,
+    /// For a duplicate, the activity that it repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duplicate_of: Option<Original>,
+    /// In a dry run, what a webhook would be sent.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Value>")]
+    body: Option<Box<RawValue>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Admission {
+struct Original {
+    execution_id: String,
+    activity_id: String,
+    /// What its `capture` took from the reply, once it has succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<String>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Admission {
     Unknown,
     Duplicate,
     Ratelimited,
     Dropped,
     Queued,
+    WouldQueue,
 }
 
-/// Checks one action. Gives its rate window's key, and its arguments for the script.
-fn prepare(call: &Call, violation: &Violation, execution_id: &Id, wanted: Wanted) -> Result<(String, Value)> {
+/// One action, checked.
+struct Prepared {
+    window_key: String,
+    arguments: Value,
+    /// In a dry run, what would be sent.
+    body: Option<Box<RawValue>>,
+}
+
+/// What all the actions of one dispatch have in common.
+struct Common<'a> {
+    call: &'a Call,
+    violation: Violation,
+    execution_id: Id,
+    dry_run: bool,
+    is_delivery: bool,
+}
+
+fn prepare(common: &Common, wanted: Wanted) -> Result<Prepared> {
+    let Common { call, violation, execution_id, dry_run, is_delivery } = common;
     if wanted.rateLimit.is_some() && wanted.rate_limit.is_some() {
         return Err(Error::invalid("rate_limit", "and `rateLimit` are both given. Send only one."));
     }
@@ -99,9 +136,12 @@ fn prepare(call: &Call, violation: &Violation, execution_id: &Id, wanted: Wanted
         Per::Target => idempotency_key.clone(),
         Per::Rule => sha1_hex(&format!("{}|{action}", violation.rule)),
     };
-    let window =
+    let window_key =
         keys::rate_window(&call.tenant, &counted, rate.as_ref().map_or(0, |rate| rate.every / 1_000_000));
-    let mut arguments = json!({"type": action, "idempotency_key": idempotency_key, "rate": rate});
+    let delivery = call.replay_id(&idempotency_key).filter(|_| *is_delivery);
+    let mut arguments =
+        json!({"type": action, "idempotency_key": idempotency_key, "rate": rate, "delivery": delivery});
+    let mut body = None;
 
     if let Some(configured) = call.service.actions.get(&action, &call.tenant) {
         if call.grant.actions().is_some_and(|listed| !listed.contains(&action)) {
@@ -117,13 +157,17 @@ fn prepare(call: &Call, violation: &Violation, execution_id: &Id, wanted: Wanted
             execution_id: execution_id.0.clone(),
             violation: violation.clone(),
             params: wanted.params.unwrap_or_default().0,
+            dispatched_at: None,
         };
         configured.action.check(&job)?;
+        if *dry_run {
+            body = configured.action.preview(&job)?;
+        }
         arguments["input"] = serde_json::to_string(&job).map_err(Error::outage)?.into();
         arguments["activity_id"] = job.activity_id.into();
         arguments["idempotent"] = configured.idempotent.into();
     }
-    Ok((window, arguments))
+    Ok(Prepared { window_key, arguments, body })
 }
 
 impl Operation for Dispatch {
@@ -134,23 +178,40 @@ impl Operation for Dispatch {
     type Reply = Dispatched;
 
     async fn run(self, call: &Call) -> Result<Dispatched> {
-        let violation = &self.violation;
+        self.admit(call, false).await
+    }
+}
+
+impl Dispatch {
+    /// A source's delivery is remembered by its `request_id` for 24 h, action by action. So its repeat queues
+    /// only what the first did not, such as an action that was dropped.
+    pub async fn admit(self, call: &Call, is_delivery: bool) -> Result<Dispatched> {
+        let Self { violation, actions: wanted, dry_run } = self;
         let execution_id = call.ids.execution_id.clone().unwrap_or_else(Id::random);
-        let (mut keys, mut actions) = (vec![keys::execution(&call.tenant, &execution_id.0)], Vec::new());
-        for (position, wanted) in self.actions.0.into_iter().enumerate() {
-            let (window, action) = prepare(call, violation, &execution_id, wanted).map_err(|error| {
-                let of_action = |field: &String| field.starts_with("params") || field == "rate_limit";
+        let mut keys = vec![keys::execution(&call.tenant, &execution_id.0)];
+        let common = Common { call, violation, execution_id, dry_run, is_delivery };
+        let (mut actions, mut bodies) = (Vec::new(), Vec::new());
+        for (position, wanted) in wanted.0.into_iter().enumerate() {
+            let Prepared { window_key, arguments, body } = prepare(&common, wanted).map_err(|error| {
+                let of_action =
+                    |field: &String| field.starts_with("params") || field == "rate_limit" || field == "type";
                 if error.field.as_ref().is_some_and(of_action) {
                     error.within(&format!("actions[{position}]"))
                 } else {
                     error
                 }
             })?;
-            keys.push(window);
-            actions.push(action);
+            keys.push(window_key);
+            actions.push(arguments);
+            bodies.push(body);
+            // Each action's body may take a few milliseconds to make.
+            if position > 0 {
+                tokio::task::yield_now().await;
+            }
         }
+        let violation = &common.violation;
         let arguments = json!({
-            "execution_id": execution_id,
+            "execution_id": common.execution_id,
             "execution_given": call.ids.execution_id.is_some(),
             "definition_id": call.ids.definition_id,
             "rule": violation.rule,
@@ -160,40 +221,12 @@ impl Operation for Dispatch {
             "token": call.grant.name,
             "replay_id": call.replay_id(&violation.idempotency_key("")),
         });
+        if dry_run {
+            let mut reply: Dispatched = call.script(&DRY_RUN, keys, arguments).await?;
+            reply.results.iter_mut().zip(bodies).for_each(|(result, body)| result.body = body);
+            return Ok(reply);
+        }
         call.service.agenda.register(&call.tenant).await?;
         execution::write(&call.service, &ADMIT, &call.tenant, keys, arguments).await
-    }
-}
-
-input! {
-    pub struct ListActions {}
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Offered {
-    actions: Vec<OfferedAction>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct OfferedAction {
-    r#type: String,
-    idempotent: bool,
-    /// How long after it starts the same action on the same target is a duplicate.
-    window: Seconds,
-}
-
-impl Operation for ListActions {
-    const NAME: &str = "actions/list";
-    const ABOUT: &str = "List the actions that are configured for the tenant";
-    const ROLE: Role = Role::Viewer;
-    type Reply = Offered;
-
-    async fn run(self, call: &Call) -> Result<Offered> {
-        let actions = call.service.actions.of(&call.tenant).map(|action| OfferedAction {
-            r#type: action.name.clone(),
-            idempotent: action.idempotent,
-            window: action.window.into(),
-        });
-        Ok(Offered { actions: actions.collect() })
     }
 }

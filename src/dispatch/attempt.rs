@@ -4,7 +4,8 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::{
     sync::oneshot,
     time::{Instant, timeout},
@@ -12,10 +13,10 @@ use tokio::{
 
 use super::workers::{Work, Worker, Workers};
 use crate::{
-    actions::{Fault, Job},
+    actions::{Configured, Delay, Done, Fault, Job},
     error::Result,
     execution::{self, Reference, Throttle},
-    model::{Id, Tenant},
+    model::{DAY, Id, Moment, Tenant},
     service::Service,
     store::{Script, keys, script},
 };
@@ -32,7 +33,13 @@ const OUTAGE: Duration = Duration::from_secs(600);
 /// After a time-out, an action that is not idempotent gets this many more, in case its true result still comes.
 const LATE_TIMEOUTS: u32 = 10;
 
-type Outcome = Result<Option<String>, Fault>;
+type Outcome = Result<Done, Fault>;
+
+#[derive(Deserialize)]
+struct Input {
+    input: String,
+    dispatched_at: Moment,
+}
 
 /// Makes one try of the activity that `member` names. `on_start` is dropped once it no longer waits to start.
 pub async fn make(
@@ -67,9 +74,9 @@ struct Try {
 
 impl Try {
     /// Gives the action's input and a worker, unless there is nothing to run or the replica is draining.
-    async fn start_with_worker(&self, workers: &Workers) -> Result<Option<(String, Worker)>> {
-        let work =
-            Work { tenant: self.tenant.clone(), action: self.reference.action.clone(), most: usize::MAX };
+    async fn start_with_worker(&self, workers: &Workers) -> Result<Option<(Input, Worker)>> {
+        let most = self.configured().map_or(usize::MAX, |action| action.workers);
+        let work = Work { tenant: self.tenant.clone(), action: self.reference.action.clone(), most };
         let mut worker = self.service.draining.run_until_cancelled(workers.take(&work, false)).await;
         if worker.is_none() {
             return Ok(None);
@@ -96,7 +103,7 @@ impl Try {
         }
     }
 
-    async fn run_and_report(self: &Arc<Self>, input: String, worker: Worker) -> Result<()> {
+    async fn run_and_report(self: &Arc<Self>, input: Input, worker: Worker) -> Result<()> {
         let limit = self.service.config.dispatch.action_timeout.get();
         let this = self.clone();
         let mut running = Box::pin(async move { this.run(&input).await });
@@ -106,12 +113,7 @@ impl Try {
             return self.report(outcome).await;
         }
         let reported = self.report(Err(Fault::Unknown(format!("no answer within {limit:?}")))).await;
-        if self
-            .service
-            .actions
-            .get(&self.reference.action, &self.tenant)
-            .is_some_and(|action| !action.idempotent)
-        {
+        if self.configured().is_some_and(|action| !action.idempotent) {
             let this = self.clone();
             tokio::spawn(async move {
                 if let Ok(outcome) = timeout(limit * LATE_TIMEOUTS, running).await {
@@ -123,51 +125,78 @@ impl Try {
     }
 
     /// Gives the action's input if the try may start. Repeating it renews the lease.
-    async fn start(&self) -> Result<Option<String>> {
-        let Self { service, tenant, reference, lease } = self;
-        let action = &reference.action;
-        let window = service.actions.get(action, tenant).map_or(Duration::ZERO, |action| action.window);
-        let mut arguments = json!(reference);
-        arguments["lease"] = json!(lease);
+    async fn start(&self) -> Result<Option<Input>> {
+        let Self { service, tenant, reference, .. } = self;
+        let window = self.configured().map_or(Duration::ZERO, |action| action.window);
+        let mut arguments = self.arguments();
         arguments["lease_for"] =
             json!((service.config.dispatch.action_timeout.get() + LEASE_SLACK).as_micros());
         arguments["window"] = json!(window.as_micros());
-        arguments["throttle"] = json!(Throttle::of(&service.config, action));
-        let keys = vec![keys::execution(tenant, &reference.execution_id), keys::throttle(tenant, action)];
+        arguments["throttle"] = json!(Throttle::of(&service.config, &reference.action));
         service.agenda.register(tenant).await?;
-        execution::write(service, &START_TRY, tenant, keys, arguments).await
+        execution::write(service, &START_TRY, tenant, self.keys(), arguments).await
     }
 
-    async fn run(&self, input: &str) -> Outcome {
-        let configured = (self.service.actions.get(&self.reference.action, &self.tenant))
-            .ok_or_else(|| Fault::Failed("the action is no longer configured for this tenant".into()))?;
-        let job: Job =
-            serde_json::from_str(input).map_err(|_| Fault::Failed("its input cannot be read".into()))?;
+    async fn run(&self, Input { input, dispatched_at }: &Input) -> Outcome {
+        let refused = |why: &str| Fault::Refused(why.into());
+        let configured =
+            self.configured().ok_or_else(|| refused("the action is no longer configured for this tenant"))?;
+        let job = serde_json::from_str(input).map_err(|_| refused("its input cannot be read"))?;
+        let job = Job { dispatched_at: Some(*dispatched_at), ..job };
         // The config may have changed since the job was admitted.
-        configured.action.check(&job).map_err(|error| Fault::Failed(error.detail))?;
+        configured.action.check(&job)?;
         configured.action.run(&job).await
     }
 
     async fn report(&self, outcome: Outcome) -> Result<()> {
-        let Self { service, tenant, reference, lease } = self;
-        let (outcome, detail) = match outcome {
-            Ok(detail) => ("ok", detail),
-            Err(Fault::Failed(why)) => ("failed", Some(why)),
-            Err(Fault::Transient(why)) => ("transient", Some(why)),
-            Err(Fault::Unknown(why)) => ("unknown", Some(why)),
-            Err(Fault::Refused(by)) => ("refused", Some(by)),
+        let Self { service, tenant, .. } = self;
+        let mut arguments = self.arguments();
+        let (outcome, Delay { cause, retry_after }) = match outcome {
+            Ok(Done { detail, output }) => {
+                arguments["output"] = json!(output);
+                ("ok", detail.unwrap_or_default().into())
+            }
+            Err(Fault::Refused(why)) => ("refused", why.into()),
+            Err(Fault::Failed(why)) => ("failed", why.into()),
+            Err(Fault::Away(delay)) => ("away", delay),
+            Err(Fault::Gateway(delay)) => ("gateway", delay),
+            Err(Fault::NotNow(delay)) => ("not_now", delay),
+            Err(Fault::Transient(why)) => ("transient", why.into()),
+            Err(Fault::Unknown(why)) => ("unknown", why.into()),
         };
-        let mut arguments = json!(reference);
-        arguments["lease"] = json!(lease);
         arguments["outcome"] = json!(outcome);
-        arguments["detail"] = json!(detail.as_deref().map(execution::cut));
-        arguments["throttle"] = json!(Throttle::of(&service.config, &reference.action));
-        let keys = vec![keys::execution(tenant, &reference.execution_id)];
-        let send = || execution::write(service, &END_TRY, tenant, keys.clone(), arguments.clone());
+        arguments["detail"] = json!(Some(execution::cut(&cause)).filter(|detail| !detail.is_empty()));
+        arguments["retry_after"] =
+            json!(retry_after.map(|wait| wait.min(Duration::from_secs(DAY)).as_micros()));
+        let send = || execution::write(service, &END_TRY, tenant, self.keys(), arguments.clone());
         if service.store.ride_out(tenant, Instant::now() + OUTAGE, send).await? {
-            // The sweep's next look was planned for the end of the lease. This brings it forward, for the next try.
+            // The sweep's next look was planned for the end of the lease. This brings it forward.
             let _ = service.agenda.register(tenant).await;
         }
         Ok(())
+    }
+
+    fn configured(&self) -> Option<&Configured> {
+        self.service.actions.get(&self.reference.action, &self.tenant)
+    }
+
+    fn keys(&self) -> Vec<String> {
+        let Self { tenant, reference, .. } = self;
+        vec![keys::execution(tenant, &reference.execution_id), keys::throttle(tenant, &reference.action)]
+    }
+
+    /// What both scripts take. `lua/dispatch/lib/receiver.lua` describes `patience`.
+    fn arguments(&self) -> Value {
+        let (throttle, configured) = (&self.service.config.throttle, self.configured());
+        let max_wait = configured.and_then(|action| action.max_wait).unwrap_or(throttle.timeout.get());
+        let mut arguments = json!(self.reference);
+        arguments["lease"] = json!(self.lease);
+        arguments["patience"] = json!({
+            "max_wait": max_wait.as_micros(),
+            "retry_max": throttle.retry_max.get().as_micros(),
+            "tries": configured.map_or(1, |action| action.tries),
+            "jitter": rand::random::<f64>(),
+        });
+        arguments
     }
 }

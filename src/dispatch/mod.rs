@@ -3,7 +3,9 @@
 mod admission;
 mod attempt;
 mod feeder;
+mod list;
 mod workers;
 
-pub use admission::{Dispatch, ListActions};
+pub use admission::Dispatch;
 pub use feeder::work;
+pub use list::ListActions;

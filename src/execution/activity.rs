@@ -44,6 +44,9 @@ pub struct Activity {
     /// What a successful action did, where there is something to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
+    /// What the action's `capture` took from the reply, such as a ticket's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<String>,
     /// From its first throttling on, and kept after it ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     throttle: Option<Throttling>,

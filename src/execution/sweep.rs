@@ -23,6 +23,7 @@ use crate::{
 };
 
 static DUE: Script = script!("execution/due", Read).sharing(keys::for_executions);
+static WAKE: Script = script!("execution/wake", Chore).sharing(keys::for_executions).alone();
 static OVERDUE: Script = script!("execution/overdue", Write).sharing(keys::for_executions).at_most(20);
 
 const BEAT: Duration = Duration::from_millis(250);
@@ -67,15 +68,18 @@ async fn look(service: &Arc<Service>, tenant: &Tenant) -> Result<Option<u64>> {
     struct Due {
         overdue: Vec<String>,
         ready: bool,
+        waking: bool,
         next_in: Option<u64>,
     }
 
     loop {
-        let Due { overdue, ready, next_in } = service.store.call(&DUE, tenant, vec![], ()).await?;
+        let Due { overdue, ready, waking, next_in } = service.store.call(&DUE, tenant, vec![], ()).await?;
         if ready {
             service.store.announce_work(tenant);
         }
-        if overdue.is_empty() {
+        if waking {
+            service.store.call::<()>(&WAKE, tenant, vec![], ()).await?;
+        } else if overdue.is_empty() {
             return Ok(next_in);
         }
         try_join_all(overdue.iter().map(|member| enforce_deadline(service, tenant, member))).await?;

@@ -9,7 +9,8 @@ local to_json = require("core.to_json")
 local Window = require("core.window")
 
 local DAY = 86400e6
-local MOST_TRIES = 3
+-- For a try that an older replica started.
+local DEFAULT_TRIES = 3
 -- Shorter than the deadline that an ended activity drops, so it always fits.
 local NO_ROOM = "(no room)"
 local now = clock.now
@@ -21,6 +22,7 @@ local now = clock.now
 ---@field attempt integer
 ---@field highest_attempt integer|nil  set once `attempt` has gone down
 ---@field error string|nil
+---@field output string|nil
 ---@field throttle table|nil
 ---@field next_try number|nil     when it may be tried
 ---@field deadline number|nil     when it is overdue; set while it is pending
@@ -32,9 +34,15 @@ local now = clock.now
 ---@field idempotent boolean
 ---@field token string|nil        the name of the token that dispatched it
 ---@field tries integer           since it was dispatched, or retried by hand
+---@field most_tries integer|nil
+---@field waits integer|nil       how often it has backed off from its receiver
+---@field waits_until number|nil  when waiting for its receiver turns into timing out
+---@field delivery string|nil     the key of its `delivered` marker, if a source dispatched it
 ---@field started_at number|nil
 ---@field lease string|nil        the try whose result is not known yet
 ---@field last_report string|nil  lets a worker repeat its report
+
+local signalled = false
 
 local activity = { DAY = DAY }
 
@@ -66,7 +74,7 @@ end
 ---@param execution Execution
 ---@param state Activity
 local function fit_texts(execution, state)
-  for _, field in ipairs({ "error", "detail" }) do
+  for _, field in ipairs({ "error", "detail", "output" }) do
     if state[field] and execution:make_room(0, #to_json(state[field]) + #field) then
       state[field] = NO_ROOM
     end
@@ -108,11 +116,12 @@ end
 ---@param at number  when a worker may take it
 function activity.enqueue(execution, state, at)
   state.next_try, state.deadline = at, now + DAY
-  -- If other work is ready, workers have been signalled already, and they keep going until none is left.
-  if at <= now and redis.call("ZCOUNT", tenant.ready, "-inf", digits(now)) == 0 then
+  if at <= now and not signalled then
+    signalled = true
     signal("work", tenant.name)
   end
-  idempotency.set("pending", state.dispatched.idempotency_key)
+  local original = { execution_id = execution.id, activity_id = state.activity_id }
+  idempotency.set("pending", state.dispatched.idempotency_key, original)
   activity.save(execution, state, "queued")
 end
 
@@ -146,7 +155,7 @@ function activity.finish(execution, state, status, error)
   local dispatched, was_pending = state.dispatched, state.deadline ~= nil
   state.error, state.next_try, state.deadline, state.gives_up = error, nil, nil, nil
   if dispatched then
-    dispatched.late = not was_pending or nil
+    dispatched.late, dispatched.waits, dispatched.waits_until = not was_pending or nil, nil, nil
   end
   if dispatched and (status == "succeeded" or status == "cancelled") then
     execution:put("input:" .. state.activity_id, nil)
@@ -163,6 +172,10 @@ function activity.finish(execution, state, status, error)
       idempotency.clear("started", dispatched.idempotency_key)
     end
   end
+  local markers = { started = dispatched.idempotency_key, delivered = dispatched.delivery }
+  for marker, key in pairs(state.output and markers or {}) do
+    idempotency.add_output(marker, key, state.activity_id, state.output)
+  end
   local event = activity.event(execution, state)
   event.reason = reason
   audit.write(event)
@@ -173,16 +186,26 @@ end
 ---@field retry_in number  drawn at random by the replica
 ---@field timeout number
 
+--- Makes the activity `throttled`.
+---@param execution Execution
+---@param state Activity
+---@param cause string  what is shown as its `rate_limit`
+---@param next_try number
+---@param deadline number
+function activity.hold_back(execution, state, cause, next_try, deadline)
+  local history = state.throttle or { started_at = now, count = 0 }
+  history.rate_limit, history.count, history.last_throttled_at = cause, history.count + 1, now
+  state.throttle, state.next_try, state.deadline = history, next_try, deadline
+  activity.save(execution, state, "throttled")
+end
+
 ---@param execution Execution
 ---@param state Activity
 ---@param throttle Throttle
----@param cause string  what is shown as its `rate_limit`
+---@param cause string
 function activity.throttle(execution, state, throttle, cause)
-  local history = state.throttle or { started_at = now, count = 0 }
-  history.rate_limit, history.count, history.last_throttled_at = cause, history.count + 1, now
-  state.throttle, state.gives_up = history, state.gives_up or now + throttle.timeout
-  state.next_try, state.deadline = now + throttle.retry_in, state.gives_up
-  activity.save(execution, state, "throttled")
+  state.gives_up = state.gives_up or now + throttle.timeout
+  activity.hold_back(execution, state, cause, now + throttle.retry_in, state.gives_up)
 end
 
 --- One attempt: takes a slot of the action's volume limit, or throttles the activity.
@@ -215,11 +238,12 @@ end
 ---@param execution Execution
 ---@param state Activity
 ---@param error string
-function activity.try_again_or_fail(execution, state, error)
+---@param back_off number
+function activity.try_again_or_fail(execution, state, error, back_off)
   local dispatched = state.dispatched
-  if dispatched.idempotent and dispatched.tries < MOST_TRIES then
+  if dispatched.idempotent and dispatched.tries < (dispatched.most_tries or DEFAULT_TRIES) then
     state.error = error
-    activity.enqueue(execution, state, now + dispatched.tries * 0.5e6)
+    activity.enqueue(execution, state, now + back_off)
   else
     activity.finish(execution, state, "failed", error)
   end
@@ -232,13 +256,14 @@ function activity.enforce_deadline(execution, state)
   if not state.deadline or now < state.deadline then
     return
   elseif state.status == "throttled" then
-    activity.finish(execution, state, "timed_out", "still throttled when its time ran out")
+    local cause = (state.dispatched or {}).waits_until == state.deadline and ": " .. state.throttle.rate_limit or ""
+    activity.finish(execution, state, "timed_out", "still throttled when its time ran out" .. cause)
   elseif state.status == "queued" and state.dispatched then
     activity.finish(execution, state, "timed_out", "no worker took it within 24 h")
   elseif state.status == "queued" then
     activity.finish(execution, state, "timed_out", "its runner did not start it again in time")
   elseif state.dispatched then
-    activity.try_again_or_fail(execution, state, "outcome unknown: its replica died or stalled")
+    activity.try_again_or_fail(execution, state, "outcome unknown: its replica died or stalled", 0)
   else
     activity.finish(execution, state, "failed", "its runner did not finish it within 24 h")
   end

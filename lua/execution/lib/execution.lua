@@ -87,12 +87,13 @@ local function status_of(summary)
   return counts.succeeded and "succeeded" or "cancelled"
 end
 
---- The execution, or an empty one that is stored with its first activity.
+--- The execution, or an empty one. It writes nothing.
 ---@param id string
 ---@param key string
 ---@param definition_id string|nil  the caller's, which must not contradict the execution's
 ---@return Execution
-function Execution.open(id, key, definition_id)
+---@return boolean has_remains  whether half of an earlier execution is left under this id
+function Execution.peek(id, key, definition_id)
   local summary, is_damaged = read_summary(id)
   if is_damaged then
     calls.damaged(tenant.summaries, stored.BAD_SUMMARY, id)
@@ -100,11 +101,8 @@ function Execution.open(id, key, definition_id)
     -- Fails now if the hash is damaged, before the call has written anything.
     redis.call("HEXISTS", key, "")
   end
-  if (summary ~= nil) ~= (redis.call("EXISTS", key) == 1) then
-    forget(id)
-    redis.call("UNLINK", key)
-    summary = nil
-  end
+  local has_remains = (summary ~= nil) ~= (redis.call("EXISTS", key) == 1)
+  summary = not has_remains and summary or nil
   local execution = setmetatable({ id = id, key = key, listed = summary and listing(id, summary) }, Execution)
   summary = summary or { created_at = clock.now, activities = 0, bytes = 0, counts = {} }
   if definition_id and (summary.definition_id or definition_id) ~= definition_id then
@@ -113,6 +111,20 @@ function Execution.open(id, key, definition_id)
   end
   summary.definition_id = summary.definition_id or definition_id
   execution.summary = summary
+  return execution, has_remains
+end
+
+--- As `peek`, for a script that changes it. An empty one is stored with its first activity.
+---@param id string
+---@param key string
+---@param definition_id string|nil
+---@return Execution
+function Execution.open(id, key, definition_id)
+  local execution, has_remains = Execution.peek(id, key, definition_id)
+  if has_remains then
+    forget(id)
+    redis.call("UNLINK", key)
+  end
   return execution
 end
 
@@ -172,6 +184,20 @@ function Execution:make_room(new_activities, bytes)
     end
     forget(victim)
     follow_up.evicted[#follow_up.evicted + 1] = victim
+  end
+end
+
+--- What `lack_of_room` would say of the last of some new activities, if one idle execution makes room enough.
+---@param new_activities integer
+---@param bytes integer
+---@return string|nil
+function Execution:would_lack_room(new_activities, bytes)
+  local totals = redis.call("HMGET", tenant.totals, "activities", "bytes")
+  local is_full = (totals[1] or 0) + new_activities > MOST_ACTIVITIES or (totals[2] or 0) + bytes > MOST_BYTES
+  if self.summary.activities + new_activities > MOST_PER_EXECUTION then
+    return "The execution has used all of its activities"
+  elseif is_full and redis.call("ZCARD", tenant.idle) == 0 then
+    return "The tenant has no room for more activities"
   end
 end
 

@@ -17,7 +17,8 @@ local SUMMARY = {
 local ACTIVITY = {
   activity_id = "string", action = "string", attempt = "number", position = "number",
   created_at = "number", updated_at = "number", deadline = "number?", next_try = "number?", gives_up = "number?",
-  error = "string?", detail = "string?", after = "table?", throttle = "table?", dispatched = "table?",
+  error = "string?", detail = "string?", output = "string?",
+  after = "table?", throttle = "table?", dispatched = "table?",
 }
 
 local stored = {

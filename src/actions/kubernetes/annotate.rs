@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use super::{Cluster, metadata::Entry};
 use crate::{
     actions::{
-        action::{Action, Job},
+        action::{Action, Done, Job},
         fault::Fault,
         params::params,
     },
@@ -20,7 +20,7 @@ impl Action for Annotate {
         self.0.check_target(job)
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move { params::<Entry>(job)?.set("annotations", &self.0, job).await })
     }
 }

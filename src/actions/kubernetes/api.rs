@@ -110,9 +110,11 @@ fn fault(error: Error) -> Fault {
         cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
     };
     match &error {
-        Error::Api(status) if is_disruption_budget(status) => Fault::Refused("PodDisruptionBudget".into()),
+        Error::Api(status) if is_disruption_budget(status) => {
+            Fault::NotNow("PodDisruptionBudget".to_owned().into())
+        }
         Error::Api(status) => {
-            fault_of(status.code, format!("Kubernetes answered {}: {}", status.code, status.message))
+            fault_of(status.code, format!("Kubernetes answered {}: {}", status.code, status.message), None)
         }
         // The cause may quote a credential plugin's output.
         Error::Auth(_) => Fault::Transient("cannot get the credentials that the kubeconfig names".into()),

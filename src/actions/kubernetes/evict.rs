@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Cluster, cluster::pod_path};
 use crate::{
     actions::{
-        action::{Action, Job},
+        action::{Action, Done, Job},
         fault::Fault,
         params::no_params,
     },
@@ -21,7 +21,7 @@ impl Action for Evict {
         self.0.check_pod(job)
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move {
             let (target, path) = (&job.violation, pod_path(job));
             // The server consults and spends the budget before it looks at the precondition.
@@ -32,7 +32,7 @@ impl Action for Evict {
                 "metadata": {"namespace": target.namespace, "name": target.name},
                 "deleteOptions": {"preconditions": {"uid": pod["metadata"]["uid"]}},
             });
-            self.0.api.post(&format!("{path}/eviction"), &eviction).await.map(|()| None)
+            self.0.api.post(&format!("{path}/eviction"), &eviction).await.map(|()| Done::default())
         })
     }
 }

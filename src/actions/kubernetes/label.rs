@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     actions::{
-        action::{Action, Job},
+        action::{Action, Done, Job},
         fault::Fault,
         params::params,
     },
@@ -30,7 +30,7 @@ impl Action for Label {
         self.0.check_target(job)
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move { params::<Entry>(job)?.set("labels", &self.0, job).await })
     }
 }

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::Cluster;
 use crate::{
-    actions::{action::Job, fault::Fault},
+    actions::{
+        action::{Done, Job},
+        fault::Fault,
+    },
     input::{Field, Json, input},
 };
 
@@ -66,12 +69,12 @@ pub fn is_name(text: &str) -> bool {
 
 impl Entry {
     /// A merge patch: server-side apply would remove the entry that Weir set before, and create a missing target.
-    pub async fn set(self, section: &str, cluster: &Cluster, job: &Job) -> Result<Option<String>, Fault> {
+    pub async fn set(self, section: &str, cluster: &Cluster, job: &Job) -> Result<Done, Fault> {
         let mut patch = json!({"metadata": {section: {self.key.0: self.value.0}}});
         if let Some(uid) = &job.violation.uid {
             // A uid cannot change, so the server refuses this patch on any other object.
             patch["metadata"]["uid"] = uid.as_str().into();
         }
-        cluster.api.merge(&cluster.locate(job).await?, &patch).await.map(|()| None)
+        cluster.api.merge(&cluster.locate(job).await?, &patch).await.map(|()| Done::default())
     }
 }

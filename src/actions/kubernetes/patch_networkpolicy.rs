@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     actions::{
-        action::{Action, Job},
+        action::{Action, Done, Job},
         fault::Fault,
         params::params,
     },
@@ -114,7 +114,7 @@ impl Action for PatchNetworkPolicy {
         self.plan(job).map(drop)
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move {
             let Plan { path, policy_is_target, mut policy } = self.plan(job)?;
             let uid = job.violation.uid.as_deref();
@@ -126,7 +126,7 @@ impl Action for PatchNetworkPolicy {
             policy["metadata"]["uid"] = current["metadata"]["uid"].clone();
             // Apply removes what the same manager set before, so each rule has its own.
             let manager = format!("weir-{}-{}", job.tenant, sha1_hex(&job.violation.rule));
-            self.0.api.apply(&path, &manager, &policy).await.map(|()| None)
+            self.0.api.apply(&path, &manager, &policy).await.map(|()| Done::default())
         })
     }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     actions::{
-        action::{Action, Job},
+        action::{Action, Done, Job},
         fault::Fault,
         params::no_params,
     },
@@ -27,7 +27,7 @@ impl Action for RevokeSaToken {
         self.0.check_pod(job)
     }
 
-    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Option<String>, Fault>> {
+    fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move {
             let pod = self.0.fetch(&pod_path(job), job.violation.uid.as_deref()).await?;
             let account = pod["spec"]["serviceAccountName"].as_str().unwrap_or("default");
@@ -44,7 +44,12 @@ impl Action for RevokeSaToken {
                 }
             }
             let plural = if deleted == 1 { "" } else { "s" };
-            Ok(Some(format!("deleted {deleted} token Secret{plural} of the service account {account}")))
+            Ok(Done {
+                detail: Some(format!(
+                    "deleted {deleted} token Secret{plural} of the service account {account}"
+                )),
+                output: None,
+            })
         })
     }
 }

@@ -5,7 +5,8 @@ use redis::Connection;
 use super::{HOUR, MINUTE, SECOND, evaluate, load, start_redis};
 use crate::support::{RedisServer, Value, json, with};
 
-const SHARED_KEYS: &str = "audit_last audit_refusals audit_runs by_status deadlines idempotency idle queued \
+const SHARED_KEYS: &str = "audit_last audit_refusals audit_runs by_status deadlines gates idempotency idle \
+                           originals queued waking \
                            ready replays replays_by_expiry summaries throttled totals window_counts";
 
 pub struct Executions {

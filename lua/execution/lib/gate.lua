@@ -1,0 +1,81 @@
+-- An action's gate: what holds back all of its activities in this tenant, apart from its volume limit.
+--
+-- Activities that find the gate closed are throttled, each with its own time to try again. When it opens,
+-- they are made ready at once, a stretch at a time, without touching their executions.
+local calls = require("core.calls")
+local clock = require("core.clock")
+local digits = require("core.digits")
+local signal = require("core.signal")
+local tenant = require("core.tenant")
+local to_json = require("core.to_json")
+
+local KEPT_SECONDS = 7 * 86400
+local WOKEN_AT_ONCE = 200
+
+---@class Gate  times are microseconds
+---@field action string
+---@field away string|nil         why its receiver counts as away
+---@field next_probe number|nil   while it is away, when the next activity may try it
+---@field probe string|nil        the lease of the try that is probing it
+---@field retry_after number|nil  the end of the receiver's `Retry-After`
+---@field opened_at number|nil    activities throttled before this need not wait for their own time
+local gate = {}
+
+---@param action string
+---@return Gate
+function gate.read(action)
+  local json = redis.call("HGET", tenant.gates, action)
+  local is_json, state = pcall(cjson.decode, json or "{}")
+  if not (is_json and type(state) == "table") then
+    calls.damaged(tenant.gates, "an action's gate is not the JSON that Weir wrote", action)
+  end
+  state.action = action
+  return state
+end
+
+---@param state Gate
+function gate.write(state)
+  redis.call("HSET", tenant.gates, state.action, to_json(state))
+  redis.call("EXPIRE", tenant.gates, KEPT_SECONDS)
+end
+
+--- Makes a stretch of the action's throttled activities ready, and notes where the sweep is to go on.
+---@param action string
+---@param after string  a reference, or the action and a tab
+function gate.wake(action, after)
+  local waiting =
+    redis.call("ZRANGE", tenant.throttled, "(" .. after, "(" .. action .. "\n", "BYLEX", "LIMIT", 0, WOKEN_AT_ONCE)
+  local scored = {}
+  for position, reference in ipairs(waiting) do
+    scored[2 * position - 1], scored[2 * position] = digits(clock.now), reference
+  end
+  -- A runner's activity is not in the ready set, and XX keeps it out.
+  if scored[1] and redis.call("ZADD", tenant.ready, "XX", "LT", "CH", unpack(scored)) > 0 then
+    signal("work", tenant.name)
+  end
+  if #waiting == WOKEN_AT_ONCE then
+    redis.call("HSET", tenant.waking, action, waiting[#waiting])
+    redis.call("EXPIRE", tenant.waking, KEPT_SECONDS)
+  else
+    redis.call("HDEL", tenant.waking, action)
+  end
+end
+
+--- Stores the gate, and has every throttled activity of its action try again now.
+---@param state Gate
+function gate.open(state)
+  state.opened_at = clock.now
+  gate.write(state)
+  gate.wake(state.action, state.action .. "\t")
+end
+
+--- Whether a waiting activity's time has come, or the gate has opened since it was throttled.
+---@param state Gate
+---@param waiting Activity
+---@return boolean
+function gate.is_due(state, waiting)
+  return waiting.next_try ~= nil and (waiting.next_try <= clock.now
+    or waiting.status == "throttled" and waiting.throttle.last_throttled_at < (state.opened_at or 0))
+end
+
+return gate
