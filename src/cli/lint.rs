@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::exit;
-use crate::workflow::{self, Finding, MOST_BYTES, Report, Severity, Unreadable};
+use crate::workflow::{self, Finding, MOST_BYTES, Report, Severity, Unreadable, quoted};
 
 /// `println!`, except that the exit code still stands when a reader such as `head` leaves early.
 macro_rules! say {
@@ -61,6 +61,9 @@ impl Lint {
     }
 
     fn print(&self, file: &str, text: &str, report: &Report) {
+        let omission = (report.omitted > 0).then(|| {
+            format!("{} more finding(s) are not shown. Fix these, and run it again.", report.omitted)
+        });
         match self.format {
             Format::Json => {
                 let mut json = json!(report);
@@ -73,6 +76,9 @@ impl Lint {
                 for Finding { severity, line, code, node, message, .. } in &report.findings {
                     annotate(*severity, file, *line, &format!("{} in {node}", code.as_str()), message);
                 }
+                if let Some(omission) = omission {
+                    annotate(Severity::Warning, file, 1, "omitted", &omission);
+                }
             }
             Format::Text => {
                 let lines: Vec<_> = text.lines().collect();
@@ -82,6 +88,9 @@ impl Lint {
                 match (count(Severity::Error), count(Severity::Warning)) {
                     (0, 0) => say!("{file}: no findings"),
                     (errors, warnings) => say!("{file}: {errors} error(s), {warnings} warning(s)"),
+                }
+                if let Some(omission) = omission {
+                    say!("{file}: {omission}");
                 }
             }
         }
@@ -100,7 +109,7 @@ fn read(path: &Path) -> Result<String, Unreadable> {
 
 fn render(finding: &Finding, file: &str, lines: &[&str]) -> String {
     let line = finding.line as usize;
-    let source = lines.get(line.saturating_sub(1)).copied().unwrap_or_default();
+    let source = &quoted(lines.get(line.saturating_sub(1)).copied().unwrap_or_default());
     let marked = AnnotationKind::Primary.span(source.len() - source.trim_start().len()..source.len());
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let group = (level.primary_title(finding.problem()).id(finding.code.as_str()))

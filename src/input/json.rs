@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
+use serde::{Deserializer, de};
 use serde_json::value::RawValue;
 
 use crate::text::excerpt;
@@ -52,16 +53,33 @@ impl<'a> Json<'a> {
         }
     }
 
-    pub fn items(&self) -> Result<Vec<&'a RawValue>, String> {
-        match self {
-            Self::List(list) => serde_json::from_str(list).map_err(|_| self.unexpected()),
-            _ => Err(self.unexpected()),
-        }
+    /// The items of a list. Reading stops at the first one too many.
+    pub fn items(&self, most: usize) -> Result<Vec<&'a RawValue>, String> {
+        let Self::List(list) = self else { return Err(self.unexpected()) };
+        let items = serde_json::Deserializer::from_str(list).deserialize_seq(Items { most });
+        items.map_err(|_| format!("has over {most} items"))
     }
 
     /// The complaint about a value that is not what its field takes.
     pub fn unexpected(&self) -> String {
         format!("is {self}")
+    }
+}
+
+struct Items {
+    most: usize,
+}
+
+impl<'de> de::Visitor<'de> for Items {
+    type Value = Vec<&'de RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    /// The deserializer fails if any item is left unread.
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose()).take(self.most).collect()
     }
 }
 

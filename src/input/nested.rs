@@ -32,8 +32,8 @@ impl Field for Object {
 }
 
 fn items<'a>(value: &Json<'a>, least: usize, most: usize) -> Result<Vec<&'a RawValue>, String> {
-    match value.items()? {
-        items if (least..=most).contains(&items.len()) => Ok(items),
+    match value.items(most)? {
+        items if items.len() >= least => Ok(items),
         items => Err(format!("has {} items", items.len())),
     }
 }

@@ -4,13 +4,12 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::DefinitionId;
 use crate::{
     error::{Error, Result},
-    expression,
-    expression::{Data, has_expression},
+    expression::{Data, evaluate_key, has_expression},
     input::{Declared, Field, FieldDoc, Fields, Json, Member, Object, input, name},
     text::sha1_hex,
 };
@@ -95,16 +94,21 @@ impl Member for Scope {
     }
 }
 
+/// Hashing this many takes a few milliseconds.
+const MOST_PARTS: usize = 50_000;
+
 /// The key that `key_from` hashes to.
 pub struct Hashed(Key);
 
 impl Field for Hashed {
     fn expected() -> String {
-        "a string, or a list of strings, numbers and booleans that are not all empty".into()
+        format!(
+            "a string, or a list of up to {MOST_PARTS} strings, numbers and booleans that are not all empty"
+        )
     }
 
     fn schema() -> Value {
-        json!({"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}})
+        json!({"type": ["string", "array"], "maxItems": MOST_PARTS, "items": {"type": ["string", "number", "boolean"]}})
     }
 
     fn parse(value: &Json) -> Result<Self, String> {
@@ -112,7 +116,7 @@ impl Field for Hashed {
             return Key::new(&sha1_hex(value.string()?)).map(Self);
         };
         let mut parts = Vec::new();
-        for item in value.items()? {
+        for item in value.items(MOST_PARTS)? {
             parts.push(match Json::of(item)? {
                 Json::Text(text) => text,
                 Json::Number(text) | Json::Bool(text) => text.into(),
@@ -123,7 +127,7 @@ impl Field for Hashed {
         if parts.iter().all(|part| part.is_empty()) {
             return Err("holds nothing to tell one item from another".into());
         }
-        Key::new(&sha1_hex(&json!(parts).to_string())).map(Self)
+        Key::new(&sha1_hex(&serde_json::to_string(&parts).expect("texts are JSON"))).map(Self)
     }
 }
 
@@ -150,13 +154,10 @@ impl Field for KeyText {
     }
 }
 
-fn evaluate(template: &str, data: Option<&RawValue>) -> Result<Key> {
-    let data = data.map(Data::read).transpose();
-    let mut data = data
-        .map_err(|complaint| Error::invalid("data", format!("{complaint}. Send only what the key needs.")))?
-        .unwrap_or_default();
-    let key =
-        expression::evaluate(template, &mut data).map_err(|complaint| Error::invalid("key", complaint))?;
+fn evaluate(template: &str, data: &Object) -> Result<Key> {
+    let data = Data::read(&data.0)
+        .map_err(|complaint| Error::invalid("data", format!("{complaint}. Send only what the key needs.")))?;
+    let key = evaluate_key(template, data).map_err(|complaint| Error::invalid("key", complaint))?;
     Key::new(&key).map_err(|complaint| {
         let fix = format!("Make it give {}, as `cs.hash.sha1` does.", Key::expected());
         Error::invalid("key", format!("{complaint} once it is evaluated. {fix}"))
@@ -186,9 +187,7 @@ impl Member for Target {
         let KeyFields { key, key_from, data } = fields.group()?;
         let key = match (key, key_from) {
             (Some(KeyText::Literal(key)), None) | (None, Some(Hashed(key))) => key,
-            (Some(KeyText::Template(template)), None) => {
-                evaluate(&template, data.as_ref().map(|data| &*data.0))?
-            }
+            (Some(KeyText::Template(template)), None) => evaluate(&template, &data.unwrap_or_default())?,
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("key", "and `key_from` are both given. Send only one."));
             }

@@ -109,7 +109,7 @@ fn number_keys(graph: &Graph, actions: &mut [Action]) {
 }
 
 /// The node in `${data['Node.key']}` or `${Node.key}`.
-fn referenced(key: &str) -> Option<&str> {
+pub fn referenced(key: &str) -> Option<&str> {
     let path = key.strip_prefix("${")?.strip_suffix('}')?.trim();
     let indexed = path.strip_prefix("data[").and_then(|rest| rest.strip_suffix(']'));
     indexed.map_or(path, |quoted| quoted.trim().trim_matches(['\'', '"'])).strip_suffix(".key")

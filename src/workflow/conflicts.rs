@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     action::{Action, Kind},
-    finding::{Check, Finding},
+    finding::{Check, Findings, quoted},
     properties::{Limit, Period, Tolerance, Window},
 };
 use crate::input::{Field, Json};
@@ -20,8 +20,8 @@ const OF_RATE_LIMIT: &[Shared] = &[
 ];
 
 /// `actions` are in the order in which they run, so the finding stands on the later one.
-pub fn check(actions: &[Action]) -> Vec<Finding> {
-    let (mut findings, mut first) = (Vec::new(), HashMap::new());
+pub fn check(actions: &[Action], findings: &mut Findings) {
+    let mut first = HashMap::new();
     for action in actions.iter().filter(|action| action.key.is_some() && action.is_in_definition_scope()) {
         let (check, shared, effect) = match action.kind {
             Kind::Deduplicate => {
@@ -37,7 +37,7 @@ pub fn check(actions: &[Action]) -> Vec<Finding> {
             let (other, other_text, other_value) =
                 *first.entry((action.key, name)).or_insert((action, text, value));
             if value != other_value && conflict.is_none() {
-                let other = &other.entry.name;
+                let [other, text, other_text] = [&other.entry.name, text, other_text].map(quoted);
                 let problem = format!(
                     "`{name}` is {text} here and {other_text} in `{other}`, on the same key, so {effect}."
                 );
@@ -47,5 +47,4 @@ pub fn check(actions: &[Action]) -> Vec<Finding> {
         }
         findings.extend(conflict);
     }
-    findings
 }

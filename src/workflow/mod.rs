@@ -9,7 +9,7 @@ mod properties;
 mod validate;
 mod yaml;
 
-pub use finding::{Finding, Report, Severity};
+pub use finding::{Finding, Report, Severity, quoted};
 pub use validate::Validate;
 pub use yaml::{MOST_BYTES, Unreadable, check_length};
 
@@ -17,6 +17,9 @@ pub fn check(text: &str) -> Result<Report, Unreadable> {
     let document = yaml::parse(text)?;
     let graph = graph::Graph::build(&document)?;
     let actions = action::known_actions(&graph);
-    let findings = [properties::check(&actions), conflicts::check(&actions), paths::check(&graph, &actions)];
-    Ok(Report::new(findings.into_iter().flatten().collect()))
+    let mut findings = finding::Findings::default();
+    properties::check(&actions, &mut findings);
+    conflicts::check(&actions, &mut findings);
+    paths::check(&graph, &actions, &mut findings);
+    Ok(findings.report())
 }

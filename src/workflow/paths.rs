@@ -7,14 +7,13 @@ use std::collections::{HashMap, VecDeque};
 
 use super::{
     action::{Action, Kind},
-    finding::{Check, Finding},
+    finding::{Check, Finding, Findings, quoted},
     graph::{Graph, Role},
 };
 
-pub fn check(graph: &Graph, actions: &[Action]) -> Vec<Finding> {
-    let mut findings = metadata(graph, actions);
-    findings.extend(sheds(graph, actions));
-    findings
+pub fn check(graph: &Graph, actions: &[Action], findings: &mut Findings) {
+    metadata(graph, actions, findings);
+    sheds(graph, actions, findings);
 }
 
 /// What a Set or a Wait has upstream.
@@ -25,7 +24,7 @@ struct Upstream<'a> {
     unbranched: Option<&'a Action<'a>>,
 }
 
-fn metadata(graph: &Graph, actions: &[Action]) -> Vec<Finding> {
+fn metadata(graph: &Graph, actions: &[Action], findings: &mut Findings) {
     let of_kind = |kinds: &[Kind]| -> Vec<_> {
         actions
             .iter()
@@ -48,7 +47,8 @@ fn metadata(graph: &Graph, actions: &[Action]) -> Vec<Finding> {
             upstream.unbranched = upstream.unbranched.or(first(unbranched[reader.node] & same_key));
         }
     }
-    readers.into_iter().zip(upstreams).filter_map(|(reader, upstream)| judge(reader, &upstream)).collect()
+    findings
+        .extend(readers.into_iter().zip(upstreams).filter_map(|(reader, upstream)| judge(reader, &upstream)));
 }
 
 fn judge(reader: &Action, upstream: &Upstream) -> Option<Finding> {
@@ -64,34 +64,32 @@ fn judge(reader: &Action, upstream: &Upstream) -> Option<Finding> {
     reader.key?;
     if !upstream.claims_its_key {
         let problem = format!("No Deduplicate before this has this key, so {effect}.");
-        let fix = format!("Use `${{data['{}.key']}}`.", claim.entry.name);
+        let fix = format!("Use `${{data['{}.key']}}`.", quoted(&claim.entry.name));
         return Some(reader.finding(Check::MetadataKeyMismatch, Some("key"), problem, fix));
     }
-    let claim = &upstream.unbranched.filter(|_| waits)?.entry.name;
+    let claim = quoted(&upstream.unbranched.filter(|_| waits)?.entry.name);
     let problem =
         format!("The original gets here from `{claim}` too, and waits for itself until it times out.");
     let fix = format!("Put a condition on `{claim}.duplicate` between them, and wait only when it is true.");
     Some(reader.finding(Check::WaitWithoutBranch, None, problem, fix))
 }
 
-fn sheds(graph: &Graph, actions: &[Action]) -> Vec<Finding> {
+fn sheds(graph: &Graph, actions: &[Action], findings: &mut Findings) {
     let limits: Vec<_> = actions.iter().filter(|action| action.kind == Kind::RateLimit).collect();
     let branches = conditions_on(graph, "exceeded_wait_timeout");
-    let mut findings = Vec::new();
     for limits in limits.chunks(64) {
         let (unbranched, mut reported) = (spread(graph, limits, &branches), 0);
         for &node in graph.order.iter().filter(|&&node| graph.nodes[node].role == Role::Action) {
             while let Some(limit) = limits.get((unbranched[node] & !reported).trailing_zeros() as usize) {
                 reported |= 1 << (unbranched[node] & !reported).trailing_zeros();
-                let (name, follower) = (&limit.entry.name, &graph.nodes[node].entry.name);
+                let (name, follower) = (quoted(&limit.entry.name), quoted(&graph.nodes[node].entry.name));
                 let problem =
                     format!("A shed call still succeeds, so `{follower}` runs even when over the limit.");
                 let fix = format!("Put a condition on `{name}.exceeded_wait_timeout` between them.");
-                findings.push(limit.finding(Check::ShedIgnored, None, problem, fix));
+                findings.extend([limit.finding(Check::ShedIgnored, None, problem, fix)]);
             }
         }
     }
-    findings
 }
 
 /// For each node, the bits of the `sources` from which a path arrives without passing one of their `stops`.

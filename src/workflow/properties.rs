@@ -1,12 +1,12 @@
 //! Checks each action's own properties against Fusion's ranges.
 
 use super::{
-    action::{Action, Kind},
-    finding::{Check, Finding},
+    action::{Action, Kind, referenced},
+    finding::{Check, Finding, Findings},
     yaml::Yaml,
 };
 use crate::{
-    expression::has_expression,
+    expression::{KeyChecker, has_expression},
     input::{Count, Field, Json, Text, choice},
     model::{DAY, Key, ScopeName, Span, SpanOrZero},
 };
@@ -28,12 +28,12 @@ enum Need {
     Optional,
 }
 
-pub fn check(actions: &[Action]) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn check(actions: &[Action], findings: &mut Findings) {
+    let mut checker = KeyChecker::default();
     for action in actions {
         findings.extend(property::<ScopeName>(action, "scope", Need::Optional));
         if !matches!(action.kind, Kind::ViewAllEntries | Kind::ViewAllRateLimits) {
-            findings.extend(key(action));
+            findings.extend(key(action).or_else(|| key_expressions(action, &mut checker)));
         }
         let own = match action.kind {
             Kind::Deduplicate => {
@@ -51,7 +51,6 @@ pub fn check(actions: &[Action]) -> Vec<Finding> {
         };
         findings.extend(own.into_iter().flatten());
     }
-    findings
 }
 
 /// What is wrong with a literal. An expression has no value yet, so nothing is wrong with it.
@@ -93,4 +92,14 @@ fn key(action: &Action) -> Option<Finding> {
     );
     let fix = format!("Use {}, or hash it with `${{cs.hash.sha1(...)}}`.", Key::expected());
     Some(action.finding(Check::InvalidKey, Some("key"), problem, fix))
+}
+
+/// A reference to another node's key stands for that key, which is checked where it is written.
+fn key_expressions<'a>(action: &Action<'a>, checker: &mut KeyChecker<'a>) -> Option<Finding> {
+    let is_reference =
+        |key: &str| referenced(key.trim()).is_some_and(|name| !name.contains(['(', '\'', '"', '$']));
+    let complaint =
+        checker.complaint(action.text("key").filter(|key| has_expression(key) && !is_reference(key))?)?;
+    let problem = format!("Weir may be unable to run `key`: it {}.", complaint.problem);
+    Some(action.finding(Check::InvalidKey, Some("key"), problem, complaint.fix))
 }

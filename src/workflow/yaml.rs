@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::{Options, Spanned};
 
+use super::finding::quoted;
+
 pub const MOST_BYTES: usize = 1 << 20;
 
 /// Why a text is no workflow at all.
@@ -45,7 +47,7 @@ pub fn parse(text: &str) -> Result<Yaml, Unreadable> {
     }
     serde_saphyr::from_str_with_options(text, options).map_err(|error| Unreadable {
         line: error.location().map(|location| location.line()),
-        cause: format!("it cannot be read as YAML: {}", error.without_snippet()),
+        cause: format!("it cannot be read as YAML: {}", quoted(&error.without_snippet().to_string())),
     })
 }
 

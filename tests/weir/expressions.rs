@@ -3,6 +3,9 @@
 use crate::support::input::*;
 use crate::support::*;
 
+/// How Fusion's workflows give a field a default.
+const DEFAULTED: &str = "${data['n'] != null ? data['n'] : 'none'}";
+
 async fn refusal(weir: &Client, template: &str, data: &Value) -> String {
     let reply = weir.try_call("dedup/claim", with(&claim(template, 60), json!({"data": data}))).await;
     assert_eq!(reply.status, 400, "{template}: {}", reply.body);
@@ -30,6 +33,18 @@ async fn an_expression_gives_the_key() {
         ("${data.?absent.orValue('none')}", r#"{"unused": [null]}"#, "none"),
         ("${{'}': 'brace'}['}']}", "{}", "brace"),
         ("${data.l.map(x, x + x).join('-')}", r#"{"l": ["a", "b"]}"#, "aa-bb"),
+        ("${int(timestamp(data.t) + duration('1h'))}", r#"{"t": "1970-01-01T00:00:01Z"}"#, "3601"),
+        ("${timestamp(data.t).getHours('Asia/Tokyo')}", r#"{"t": "2026-01-01T01:00:00Z"}"#, "10"),
+        ("${data.a // don't\n + 'b'}-${data.a // isn't}", r#"{"a": "a"}"#, "ab-a"),
+        (r#"${'''it's}'''.size()}-${"""a"b""".size()}"#, "{}", "5-3"),
+        (r"${r'a\'.size()}-${size(bR'\')}-${'\'//'.size()}", "{}", "2-1-3"),
+        (DEFAULTED, r#"{"n": "set"}"#, "set"),
+        (DEFAULTED, r#"{"n": null}"#, "none"),
+        (DEFAULTED, "{}", "none"),
+        ("${null == data['a.b'] && data.a.b == null}", r#"{"a": null}"#, "true"),
+        ("${data.a == 1 ? 'known' : cs.other(1)}", r#"{"a": 1}"#, "known"),
+        ("${data[?data.name].orValue('flat')}", r#"{"name": "a.b", "a": {"b": "nested"}}"#, "flat"),
+        ("${data.a}${data.size()}", r#"{"a": "first", "\u0061": "last", "b": null}"#, "last1"),
     ] {
         // Written out, so that long numbers arrive as they stand here.
         let body = format!(r#"{{"scope": "cid", "period": 60, "key": {}, "data": {data}}}"#, json!(template));
@@ -45,6 +60,10 @@ async fn a_refusal_names_its_cause_and_stores_nothing() {
         ("${data['a.absent']}", "`a.absent`"),
         ("${data.unset}", "`unset`"),
         ("${data.holed.join(',')}", "`holed`"),
+        ("${data.unset == null ? data.unset : 'set'}", "`unset`"),
+        ("${data[data.unset] != null}", "`unset`"),
+        ("${'%s'.format([data])}", "`holed`"),
+        ("${data.mail.shout()}", "`shout`"),
         ("${data.mail}", "once it is evaluated"),
         ("${data.long}", "once it is evaluated"),
         ("${''}", "once it is evaluated"),

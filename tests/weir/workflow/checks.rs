@@ -172,3 +172,18 @@ fn a_thousand_nodes_in_chained_diamonds_are_checked() {
     }
     expect(&body(&["top0"], actions), "wait-without-branch top333");
 }
+
+#[test]
+fn a_key_expression_that_weir_could_not_run_is_a_warning() {
+    for (key, expected) in [
+        ("${data['n'] != null ? data['n'] : 'none'}-${int(timestamp(data.t))}", ""),
+        ("${data.l.map(x, cs.hash.sha1(x)).join()}", ""),
+        ("${cs.hash.md5(data.a)}", "invalid-key A"),
+        ("${event.id}", "invalid-key A"),
+        ("${data.a +}", "invalid-key A"),
+        ("${data.a.matches(data.b)}", "invalid-key A"),
+        ("${data.a", "invalid-key A"),
+    ] {
+        expect(&body(&["A"], json!({"A": claim(json!({"key": key}), &[])})), expected);
+    }
+}
