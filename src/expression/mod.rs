@@ -10,9 +10,12 @@ mod evaluate;
 mod fault;
 mod functions;
 mod key;
+mod output;
 mod pattern;
 mod program;
 mod syntax;
+#[allow(dead_code)]
+pub mod template;
 mod value;
 
 pub use key::{Data, KeyChecker, evaluate_key};
