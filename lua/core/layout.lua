@@ -116,10 +116,10 @@ end
 
 -- For each type, a read that fails on any other. The least ACL has no TYPE.
 local PROBES = {
-  hash = { "HEXISTS", "" },
-  set = { "SCARD" },
-  ["sorted set"] = { "ZCARD" },
-  stream = { "XREVRANGE", "+", "-", "COUNT", 1 },
+  hash = function(key) return redis.pcall("HEXISTS", key, "") end,
+  set = function(key) return redis.pcall("SCARD", key) end,
+  ["sorted set"] = function(key) return redis.pcall("ZCARD", key) end,
+  stream = function(key) return redis.pcall("XREVRANGE", key, "+", "-", "COUNT", 1) end,
 }
 
 -- A pattern for the name after `weir:{<tenant>}:`, the type, and a check of what it holds. The first match counts.
@@ -161,7 +161,7 @@ function layout.fault(key)
   for _, kind in ipairs(redis.call("EXISTS", key) == 1 and KINDS or {}) do
     local pattern, of_type, check = unpack(kind)
     if name:find(pattern) then
-      local answer = redis.pcall(PROBES[of_type][1], key, unpack(PROBES[of_type], 2))
+      local answer = PROBES[of_type](key)
       if type(answer) == "table" and answer.err and answer.err:find("^WRONGTYPE") then
         return "it has the wrong type, and should be a " .. of_type
       elseif check then
