@@ -9,16 +9,16 @@ local clock = require("core.clock")
 local digits = require("core.digits")
 local tenants = require("agenda.lib.tenants")
 
----@param probe string  a command that reads the key's type, and takes one member
 ---@param key string
+---@param answer any  what reading it gave
 ---@return integer  1 if the key was of another type, and is now deleted
-local function delete_if_mistyped(probe, key)
-  local answer = redis.pcall(probe, key, "")
+local function delete_if_mistyped(key, answer)
   return type(answer) == "table" and answer.err:find("WRONGTYPE") and redis.call("UNLINK", key) or 0
 end
 
 return calls.each(function(_, agenda, registered)
-  local mended = delete_if_mistyped("ZSCORE", agenda) + delete_if_mistyped("HEXISTS", registered)
+  local mended = delete_if_mistyped(agenda, redis.pcall("ZCARD", agenda))
+    + delete_if_mistyped(registered, redis.pcall("HEXISTS", registered, ""))
   local _, invalid = tenants.due(agenda)
   if invalid[1] then
     mended = mended + redis.call("ZREM", agenda, unpack(invalid))

@@ -61,7 +61,7 @@ return follow_up.each(function(call, key, ...)
   local window_keys, reply, to_be_repeated = { ... }, { results = {}, replayed = false }, false
   for position, action in ipairs(call.actions) do
     local window = action.rate and Window.new(window_keys[position], action.rate)
-    local outcome = admission.refusal(action, window, call.queue)
+    local outcome = admission.refusal(action, window, call.queue, 0)
       or admission.dropped(execution:lack_of_room(#action.input + admission.RECORD_BYTES))
       or { result = "queued" }
     outcome.type, outcome.idempotency_key = action.type, action.idempotency_key

@@ -13,7 +13,7 @@ return calls.each(function(call, key, ...)
   for position, action in ipairs(call.actions) do
     local window = action.rate and Window.new(window_keys[position], action.rate)
     local outcome = pending[action.idempotency_key] and { result = "duplicate", reason = "the same action is pending" }
-      or admission.refusal(action, window, call.queue - count)
+      or admission.refusal(action, window, call.queue, count)
       or admission.dropped(execution:would_lack_room(count + 1, #action.input + admission.RECORD_BYTES))
     if not outcome then
       outcome, pending[action.idempotency_key], count = { result = "would_queue" }, true, count + 1

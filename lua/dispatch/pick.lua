@@ -11,7 +11,6 @@ local clock = require("core.clock")
 local digits = require("core.digits")
 
 local HIDDEN = 3e6
--- More than any one script makes ready, and so more than can have one score. A scan always gets further.
 local SCANNED_AT_ONCE = 500
 
 return calls.each(function(call, ready)
@@ -34,6 +33,10 @@ return calls.each(function(call, ready)
       result.more, result.reached = true, math.floor(due[position + 1])
       break
     end
+  end
+  if result.reached == call.from and not result.picked[1] then
+    -- A whole scan had one score. Reading it again would get no further.
+    result.reached = call.from + 1
   end
   return result
 end)

@@ -2,7 +2,7 @@
 -- Charges several limiters if all of them are free now, or none. It reserves nothing.
 --
 -- Shared keys  the tenant's ratelimit keys
--- Call keys    the tenant's window counts, then each limiter and its window
+-- Call keys    each limiter and its window
 -- Arguments    limits (each with limit, every, tolerance, cost?), quota, again?, replay_id?
 -- Result       now, replayed?, and for each limiter in `limits` its wait and remaining
 local calls = require("core.calls")
@@ -14,7 +14,7 @@ local replay = require("core.replay")
 local index = Index.shared("ratelimit")
 local now = clock.now
 
-return calls.each(function(call, _, ...)
+return calls.each(function(call, ...)
   local first = replay.recall(call.replay_id)
   if first then
     first.replayed = true

@@ -110,11 +110,10 @@ impl Config {
         Ok(config)
     }
 
-    /// Lowers `max_held`, and a tenant's share in proportion. A share of under half is not made smaller still.
+    /// Lowers `max_held`, and a tenant's share far enough that one tenant cannot take all of it.
     pub fn lower_max_held(&mut self, most: u64) {
-        let per_tenant = self.max_held_per_tenant.get();
-        let in_proportion = per_tenant * most / self.max_held.get();
-        self.max_held_per_tenant = Setting::count(per_tenant.min(in_proportion.max(most / 2)));
+        let kept_for_others = (most / 4).min(256);
+        self.max_held_per_tenant = Setting::count(self.max_held_per_tenant.get().min(most - kept_for_others));
         self.max_held = Setting::count(most);
     }
 

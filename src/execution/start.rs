@@ -69,7 +69,10 @@ impl Start {
             "replay_id": replay_id,
         });
         call.service.agenda.register(&call.tenant).await?;
-        write(&call.service, &START, &call.tenant, keys, arguments).await
+        let key = keys[0].clone();
+        write(&call.service, &START, &call.tenant, keys, arguments)
+            .await
+            .map_err(|error| keys::blame(&key, error))
     }
 
     /// The time to the next attempt, unless it has started or ended, or a later attempt has taken over.

@@ -105,10 +105,7 @@ impl Operation for Acquire {
         let no_room = if block && !max_wait.is_zero() { call.may_hold().err() } else { None };
 
         let keys = match tolerance {
-            Tolerance::Strict => {
-                [Family::Ratelimit.keys(&call.tenant, &target), vec![keys::window_counts(&call.tenant)]]
-                    .concat()
-            }
+            Tolerance::Strict => Family::Ratelimit.keys(&call.tenant, &target),
             _ => vec![Family::Ratelimit.key(&call.tenant, &target)],
         };
         let replay_id = call.replay_id(&keys[0]);

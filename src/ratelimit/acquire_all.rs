@@ -137,9 +137,12 @@ impl Operation for AcquireAll {
     async fn run(self, call: &Call) -> Result<AcquiredAll> {
         let (rates, began) = (self.rates()?, Instant::now());
         let deadline = began + if self.block { self.max_wait.0 } else { Duration::ZERO };
-        let of_limits =
-            self.limits.0.iter().flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target));
-        let keys: Vec<_> = [keys::window_counts(&call.tenant)].into_iter().chain(of_limits).collect();
+        let keys: Vec<_> = self
+            .limits
+            .0
+            .iter()
+            .flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target))
+            .collect();
         let ask = |replay_id: Option<&str>, again: bool| {
             let quota = call.service.config.quota(Family::Ratelimit);
             call.script::<Outcome>(
@@ -151,7 +154,8 @@ impl Operation for AcquireAll {
         let worth_waiting =
             |outcome: &Outcome| !outcome.wait().is_zero() && Instant::now() + outcome.wait() <= deadline;
 
-        let replay_id = call.replay_id(&keys.join(" "));
+        // Older replicas begin the id with this key, and a repeat may go to either.
+        let replay_id = call.replay_id(&format!("{} {}", keys::window_counts(&call.tenant), keys.join(" ")));
         let mut outcome = ask(replay_id.as_deref(), false).await?;
         let (replayed, mut waited) = (outcome.replayed, Seconds::default());
         let mut held_by = vec![Duration::ZERO; rates.len()];

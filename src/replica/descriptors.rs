@@ -11,7 +11,7 @@ const FOR_EACH_PRIMARY: u64 = 20;
 /// One for a running try, and ten for tries that timed out and are still listened to.
 const FOR_EACH_TRY: u64 = 11;
 /// Health checks and ordinary calls keep a quarter of the connections, up to this many.
-const MOST_KEPT_FROM_HOLDS: u64 = 1024;
+const MOST_KEPT_FROM_HOLDS: u64 = 512;
 
 /// Every held request is an open socket, and the usual soft limit is 1,024. Returns the limit in force.
 pub fn raise_limit() -> nix::Result<u64> {

@@ -1,6 +1,7 @@
 -- A semaphore: leased permits, and a line of waiters whose replicas keep refreshing their places.
 --
 -- A waiter and the permit that it becomes share one id, and one place in the tenant's quota.
+local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
 local Index = require("core.index")
@@ -29,7 +30,11 @@ Semaphore.__index = Semaphore
 ---@param alive string
 ---@return Semaphore
 function Semaphore.open(key, permits, line, alive)
-  local limit = tonumber(redis.call("HGET", key, "limit"))
+  local stored = redis.call("HGET", key, "limit")
+  if stored and not stored:find("^[1-9]%d*$") then
+    calls.damaged(key)
+  end
+  local limit = tonumber(stored)
   return setmetatable({ key = key, permits = permits, line = line, alive = alive, limit = limit }, Semaphore)
 end
 

@@ -32,11 +32,12 @@ local DUPLICATES = {
 ---@field duplicate_of Original|nil
 
 ---@param action Wanted
----@param places integer  in the queue
+---@param queue integer  its size
+---@param unstored integer  what a dry run has queued
 ---@return string|nil
-local function why_full(action, places)
-  if redis.call("SCARD", tenant.queued) >= places then
-    return "the queue is full"
+local function why_full(action, queue, unstored)
+  if redis.call("SCARD", tenant.queued) + unstored >= queue then
+    return string.format("the queue is full, with %d activities", queue)
   elseif redis.call("ZCARD", tenant.throttled) >= MOST_THROTTLED then
     return string.format("%d activities are throttled", MOST_THROTTLED)
   elseif not idempotency.has_room() or action.rate and not window_cap.has_room(tenant.window_counts) then
@@ -47,9 +48,10 @@ end
 --- Why the action is not queued. The caller has still to find room for it in its execution.
 ---@param action Wanted
 ---@param window Window|nil
----@param places integer  in the queue
+---@param queue integer
+---@param unstored integer
 ---@return Refusal|nil
-function admission.refusal(action, window, places)
+function admission.refusal(action, window, queue, unstored)
   if not action.input then
     return { result = "unknown", reason = "no such action is configured for this tenant" }
   end
@@ -62,7 +64,7 @@ function admission.refusal(action, window, places)
   if window and window:next_slot(clock.now, 1) > clock.now then
     return { result = "ratelimited", reason = "over " .. action.rate.text }
   end
-  return admission.dropped(why_full(action, places))
+  return admission.dropped(why_full(action, queue, unstored))
 end
 
 ---@param reason string|nil

@@ -47,7 +47,8 @@ function gate.wake(action, after)
     redis.call("ZRANGE", tenant.throttled, "(" .. after, "(" .. action .. "\n", "BYLEX", "LIMIT", 0, WOKEN_AT_ONCE)
   local scored = {}
   for position, reference in ipairs(waiting) do
-    scored[2 * position - 1], scored[2 * position] = digits(clock.now), reference
+    -- Each gets a time of its own, since `dispatch/pick.lua` keeps its place in the set by time.
+    scored[2 * position - 1], scored[2 * position] = digits(clock.now + position), reference
   end
   -- A runner's activity is not in the ready set, and XX keeps it out.
   if scored[1] and redis.call("ZADD", tenant.ready, "XX", "LT", "CH", unpack(scored)) > 0 then

@@ -3,7 +3,9 @@
 mod access;
 mod admission;
 mod audit;
+mod dry_run;
 mod load;
+mod receiver;
 mod workers;
 
 use futures_util::{StreamExt, stream};

@@ -10,7 +10,7 @@ async fn an_idempotent_action_is_tried_again_only_on_a_transient_fault() {
         Hook::scripted(|_, delivery| Answer::status(text(&delivery.json()["name"]).parse().unwrap())).await;
     let weir = Service::with_config(&config(&hook, "")).await;
     let mut queued = Vec::new();
-    for (status, tries) in [("408", 3), ("429", 3), ("500", 3), ("503", 3), ("400", 1), ("404", 1)] {
+    for (status, tries) in [("408", 3), ("500", 3), ("507", 3), ("400", 1), ("404", 1)] {
         queued.push((queue(&weir, status, "safe").await, status, tries));
     }
     for (ids, status, tries) in queued {
@@ -27,11 +27,11 @@ async fn an_idempotent_action_is_tried_again_only_on_a_transient_fault() {
 
 #[tokio::test]
 async fn a_later_try_may_succeed_and_is_the_only_result() {
-    let (weir, hook) = dispatcher(SHORT_TIMEOUT, [Answer::status(502), ok().once_released(), ok()]).await;
+    let (weir, hook) = dispatcher(SHORT_TIMEOUT, [Answer::status(500), ok().once_released(), ok()]).await;
     let done = weir.until_status(&queue(&weir, "api", "safe").await, "succeeded").await;
     assert!(done["attempt"] == 3 && done.get("error").is_none(), "{done}");
     let deliveries = hook.deliveries();
-    assert!((deliveries[1].at - deliveries[0].at).as_millis() >= 450, "a retry backs off");
+    assert!((deliveries[1].at - deliveries[0].at).as_millis() >= 950, "a retry backs off");
     assert!(
         deliveries
             .iter()

@@ -40,12 +40,12 @@ async fn assert_serves_a_newcomer(replica: &Replica, redis: &Redis, hook: &Hook)
 }
 
 #[tokio::test]
-async fn waits_past_the_limit_on_open_files_get_503_and_one_tenant_gets_half() {
+async fn waits_past_the_limit_on_open_files_get_503_and_one_tenant_leaves_room() {
     let (redis, hook) = (Redis::start().await, Hook::start().await);
     let (weir, notice) = confined(&redis, &hook, "").await;
     let (most, share) =
         (number(&notice["max_held"]) as usize, number(&notice["max_held_per_tenant"]) as usize);
-    assert!(most > OPEN_FILES / 4 && share == most / 2, "{notice}");
+    assert!(most > OPEN_FILES / 4 && share == most - most / 4, "{notice}");
 
     let (mut waits, each) = (JoinSet::new(), 150);
     let mut held = 0;

@@ -6,8 +6,8 @@ use super::{HOUR, MINUTE, SECOND, evaluate, load, start_redis};
 use crate::support::{RedisServer, Value, json, with};
 
 const SHARED_KEYS: &str = "audit_last audit_refusals audit_runs by_status deadlines gates idempotency idle \
-                           originals queued waking \
-                           ready replays replays_by_expiry summaries throttled totals window_counts";
+                           originals queued ready replays replays_by_expiry summaries throttled totals \
+                           waking window_counts";
 
 pub struct Executions {
     pub redis: Connection,
@@ -28,6 +28,7 @@ impl Executions {
         let throttle = json!({"rate": self.rate, "retry_in": MINUTE, "timeout": 6 * HOUR});
         let usual = json!({
             "execution_id": execution, "activity_id": "a", "action": "email", "attempt": 1, "throttle": throttle,
+            "patience": {"max_wait": 6 * HOUR, "retry_max": 3 * MINUTE, "tries": 3, "jitter": 0},
         });
         self.call(now, script, &[&format!("{{t}}:{execution}"), "window"], with(&usual, arguments))
     }
@@ -72,7 +73,7 @@ impl Executions {
     /// Starts a try of the dispatched activity, with a window of five minutes.
     pub fn lease(&mut self, now: i64, execution: &str, lease: &str) -> bool {
         let arguments = json!({"lease": lease, "lease_for": 30 * SECOND, "window": 5 * MINUTE});
-        self.run(now, "dispatch/start_try", execution, arguments)["result"].is_string()
+        self.run(now, "dispatch/start_try", execution, arguments)["result"].is_object()
     }
 
     pub fn report(&mut self, now: i64, execution: &str, lease: &str, outcome: &str) {

@@ -6,6 +6,7 @@ mod executions;
 mod missed;
 mod model;
 mod properties;
+mod receiver;
 mod replay;
 mod strict;
 mod throttle;

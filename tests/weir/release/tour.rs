@@ -35,7 +35,7 @@ struct Tour<'a> {
 pub async fn take(build: Build) -> Traces {
     let redis = ConfinedRedis::start().await;
     let hook = Hook::scripted(|_, delivery| match text(&delivery.json()["type"]) {
-        "broken" => Answer::status(400),
+        "broken" => Answer::status(409),
         "slow" => Answer::status(200).once_released(),
         _ => Answer::status(200),
     })

@@ -90,6 +90,14 @@ impl Hook {
 
     /// Asks `script` about each request, telling it how many came before.
     pub async fn scripted(script: impl Fn(usize, &Delivery) -> Answer + Send + Sync + 'static) -> Self {
+        Self::on_port(0, script).await
+    }
+
+    /// As `scripted`, for a receiver that comes up late on a port that Weir knows already.
+    pub async fn on_port(
+        port: u16,
+        script: impl Fn(usize, &Delivery) -> Answer + Send + Sync + 'static,
+    ) -> Self {
         let (deliveries, released) = (Arc::new(Mutex::new(Vec::new())), CancellationToken::new());
         let (script, record, gate) = (Arc::new(script), Arc::clone(&deliveries), released.clone());
         let receive = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
@@ -100,7 +108,7 @@ impl Hook {
             record.push(delivery);
             respond(answer, gate)
         };
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let app = Router::new().fallback(receive);
         let server = tokio::spawn(async move { axum::serve(listener, app).await.unwrap() });
