@@ -14,7 +14,7 @@ use crate::{
 };
 
 static VIEW: Script = script!("quota/view", Read);
-static SET: Script = script!("quota/set", Write).sharing(keys::for_replays);
+static SET: Script = script!("quota/set", Write).sharing(keys::for_writes);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Quota {

@@ -1,8 +1,8 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
 use crate::{
-    access, audit, batch, concurrency, dedup, definitions, dispatch, execution, quota, ratelimit,
-    service::Route, workflow,
+    access, audit, batch, changes, concurrency, dedup, definitions, dispatch, execution, quota, ratelimit,
+    service::Route, steering, workflow,
 };
 
 pub static ROUTES: &[Route] = &[
@@ -37,10 +37,15 @@ pub static ROUTES: &[Route] = &[
     Route::of::<execution::Cancel>(),
     Route::of::<execution::View>(),
     Route::of::<execution::List>(),
-    Route::of::<execution::ListThrottles>(),
+    Route::of::<steering::List>(),
+    Route::of::<steering::Override>(),
+    Route::of::<steering::ClearOverride>(),
     Route::of::<dispatch::Dispatch>(),
     Route::of::<dispatch::ListActions>(),
+    Route::of::<steering::Pause>(),
+    Route::of::<steering::Resume>(),
     Route::of::<audit::List>(),
+    Route::of::<changes::List>(),
     Route::of::<workflow::Validate>(),
     Route::of::<access::View>(),
 ];

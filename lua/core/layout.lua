@@ -149,6 +149,8 @@ local KINDS = {
   { "^idempotency$", "sorted set" },
   { "^idempotency:", "hash" },
   { "^gates", "hash" },
+  { "^controls$", "hash" },
+  { "^changes$", "stream" },
   { "^audit:r", "stream" },
 }
 

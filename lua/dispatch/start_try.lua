@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Starts one try of a dispatched activity under a lease, unless its gate or the throttle holds it back.
+-- Starts one try of a dispatched activity under a lease, unless a pause, its receiver or the throttle holds it back.
 --
 -- Shared keys  the tenant's execution keys
 -- Call keys    the execution, the action's throttle window
@@ -12,6 +12,7 @@ local follow_up = require("execution.lib.follow_up")
 local gate = require("execution.lib.gate")
 local idempotency = require("execution.lib.idempotency")
 local receiver = require("dispatch.lib.receiver")
+local throttle = require("execution.lib.throttle")
 
 ---@param execution Execution
 ---@param state Activity
@@ -20,13 +21,15 @@ local receiver = require("dispatch.lib.receiver")
 ---@return boolean started
 local function attempt(execution, state, call, window_key)
   local its_gate, dispatched = gate.read(state.action), state.dispatched
+  local function waits_for_receiver()
+    local waits = not receiver.may_try(its_gate, call.patience)
+    if waits then
+      receiver.wait(execution, state, call.patience, its_gate.away, its_gate.retry_after)
+    end
+    return waits
+  end
   activity.enforce_deadline(execution, state)
-  if not gate.is_due(its_gate, state) then
-    return false
-  elseif not receiver.may_try(its_gate, call.patience) then
-    receiver.wait(execution, state, call.patience, its_gate.away, its_gate.retry_after)
-    return false
-  elseif not activity.pass_throttle(execution, state, call.throttle, window_key) then
+  if not (gate.is_due(state) and throttle.pass(execution, state, call.throttle, window_key, waits_for_receiver)) then
     return false
   end
   receiver.begin_try(its_gate, call.lease, call.lease_for)

@@ -18,6 +18,10 @@ end
 return calls.each(function()
   local ready_at = earliest(tenant.ready)
   local next_due = math.min(ready_at, earliest(tenant.deadlines))
+  if redis.call("EXISTS", tenant.controls) == 1 then
+    -- A tenant with a pause or an override stays on the agenda, where the metrics find it.
+    next_due = math.min(next_due, clock.now + 60e6)
+  end
   return {
     overdue = redis.call("ZRANGE", tenant.deadlines, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 100),
     waking = redis.call("EXISTS", tenant.waking) == 1,

@@ -10,7 +10,9 @@ local calls = require("core.calls")
 local clock = require("core.clock")
 local Execution = require("execution.lib.execution")
 local follow_up = require("execution.lib.follow_up")
+local gate = require("execution.lib.gate")
 local replay = require("core.replay")
+local throttle = require("execution.lib.throttle")
 local to_json = require("core.to_json")
 
 ---@param execution Execution
@@ -34,7 +36,7 @@ local function is_attempt(state, attempt)
   if not state.status or state.status == "queued" then
     return true
   elseif state.status == "throttled" then
-    return attempt >= state.attempt and clock.now >= state.next_try
+    return attempt >= state.attempt and gate.is_due(state)
   end
   return attempt > math.max(state.attempt, state.highest_attempt or 0) and state.status ~= "timed_out"
 end
@@ -61,7 +63,7 @@ return follow_up.each(function(call, key, window_key)
       state.highest_attempt = math.max(state.attempt, state.highest_attempt or 0)
     end
     state.attempt, state.error = call.attempt, nil
-    started = activity.pass_throttle(execution, state, call.throttle, window_key)
+    started = throttle.pass(execution, state, call.throttle, window_key)
   elseif state.status == "throttled" and call.attempt > state.attempt then
     -- The engine has given up on its earlier attempt, whose held call must not start now.
     state.attempt = call.attempt

@@ -13,6 +13,6 @@ pub use change::{Cancel, Finish, Retry, cut};
 pub use reference::{Reference, drop_if_damaged};
 pub use start::Start;
 pub use sweep::start_sweeping;
-pub use throttle::{ListThrottles, Throttle};
+pub use throttle::Throttle;
 pub use view::{List, View};
 pub use write::write;

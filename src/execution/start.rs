@@ -1,3 +1,4 @@
+use futures_util::future::select_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -15,7 +16,7 @@ use crate::{
     input::{Count, List, input},
     model::{Id, Seconds},
     service::{Call, Operation},
-    store::{Script, keys, script},
+    store::{Bell, Script, keys, script},
 };
 
 static START: Script = script!("execution/start", Write).sharing(keys::for_executions).at_most(20);
@@ -80,19 +81,26 @@ impl Start {
         answer.retry_after.filter(|_| self.block && answer.activity.attempt == self.attempt.0)
     }
 
+    /// Bells for a cancel of this activity, and for the end of a pause or a higher limit.
+    fn listen(&self, call: &Call) -> [Bell; 3] {
+        let cancel = topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
+        let [own, all] = [self.action.0.as_str(), "*"].map(|action| keys::gate_topic(&call.tenant, action));
+        [cancel, own, all].map(|topic| call.service.store.listen(&topic))
+    }
+
     async fn keep_asking(
         &self,
         call: &Call,
         mut answer: Answer,
         replay_id: Option<String>,
+        mut bells: [Bell; 3],
     ) -> Result<Answer> {
-        let topic = topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
-        let mut cancelled = call.service.store.listen(&topic);
         let deadline = Instant::now() + call.service.config.throttle.timeout.get();
         // Weir's own retries need a record too, or a start whose reply was lost would look like another's.
         let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
         while let Some(wait) = self.wait(&answer) {
-            let _ = timeout(wait.duration(), cancelled.rung()).await;
+            let _ = timeout(wait.duration(), select_all(bells.iter_mut().map(|bell| Box::pin(bell.rung()))))
+                .await;
             answer = call.ride_out(deadline, || self.ask(call, Some(&replay_id))).await?;
         }
         Ok(Answer { replayed: false, ..answer })
@@ -108,9 +116,11 @@ impl Operation for Start {
 
     async fn run(self, call: &Call) -> Result<Started> {
         let replay_id = call.replay_id(&self.which.activity_id.0);
+        // Listening comes first, so that nothing is missed between the answer and the wait.
+        let bells = self.listen(call);
         let mut answer = self.ask(call, replay_id.as_deref()).await?;
         if self.wait(&answer).is_some() {
-            answer = call.hold(|| self.keep_asking(call, answer, replay_id)).await?;
+            answer = call.hold(|| self.keep_asking(call, answer, replay_id, bells)).await?;
         }
         let Answer { started, activity, retry_after, replayed } = answer;
         Ok(Started { started, activity, retry_after, replayed })

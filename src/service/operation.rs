@@ -67,7 +67,7 @@ pub struct Call {
     pub ids: Ids,
     /// Such a call is never held.
     pub in_batch: bool,
-    operation: &'static str,
+    pub operation: &'static str,
     on_hold: Option<Arc<Notify>>,
     ticket: Mutex<Option<Ticket>>,
 }

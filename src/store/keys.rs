@@ -45,6 +45,15 @@ pub fn window_counts(tenant: &Tenant) -> String {
     of_tenant(tenant, &["window-marks"])
 }
 
+pub fn changes(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["changes"])
+}
+
+/// No key, but the topic that `gate.open` signals. `action` may be `*`.
+pub fn gate_topic(tenant: &Tenant, action: &str) -> String {
+    of_tenant(tenant, &["gates", action])
+}
+
 pub fn ready(tenant: &Tenant) -> String {
     of_tenant(tenant, &["activities:ready"])
 }
@@ -63,10 +72,12 @@ pub fn audit(tenant: &Tenant) -> [String; 2] {
 /// it: `ready` here is `tenant.ready` there.
 pub type Shared = Vec<(&'static str, String)>;
 
-pub fn for_replays(tenant: &Tenant) -> Shared {
+/// What every script that writes for a caller needs: the retry records, and the log of changes.
+pub fn for_writes(tenant: &Tenant) -> Shared {
     vec![
         ("replays", of_tenant(tenant, &["requests"])),
         ("replays_by_expiry", of_tenant(tenant, &["requests:by-expiry"])),
+        ("changes", changes(tenant)),
     ]
 }
 
@@ -104,6 +115,7 @@ pub fn for_executions(tenant: &Tenant) -> Shared {
         ("throttled", key("activities:throttled")),
         ("idempotency", key("idempotency")),
         ("originals", key("idempotency:originals")),
+        ("controls", key("controls")),
         ("gates", key("gates")),
         ("waking", key("gates:waking")),
         ("audit_runs", runs),
@@ -111,7 +123,7 @@ pub fn for_executions(tenant: &Tenant) -> Shared {
         ("audit_last", key("audit:last")),
         ("window_counts", window_counts(tenant)),
     ];
-    own.into_iter().chain(for_replays(tenant)).collect()
+    own.into_iter().chain(for_writes(tenant)).collect()
 }
 
 /// The tenants that have something pending, and when each was registered. `tag` only picks the slot.
@@ -167,7 +179,7 @@ impl Family {
         ["quota", "by_expiry", "by_name"]
             .into_iter()
             .zip(self.index(tenant))
-            .chain(for_replays(tenant))
+            .chain(for_writes(tenant))
             .collect()
     }
 

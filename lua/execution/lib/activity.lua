@@ -6,7 +6,6 @@ local idempotency = require("execution.lib.idempotency")
 local signal = require("core.signal")
 local tenant = require("core.tenant")
 local to_json = require("core.to_json")
-local Window = require("core.window")
 
 local DAY = 86400e6
 -- For a try that an older replica started.
@@ -181,11 +180,6 @@ function activity.finish(execution, state, status, error)
   audit.write(event)
 end
 
----@class Throttle
----@field rate {limit: integer, every: number, text: string}|nil
----@field retry_in number  drawn at random by the replica
----@field timeout number
-
 --- Makes the activity `throttled`.
 ---@param execution Execution
 ---@param state Activity
@@ -197,33 +191,6 @@ function activity.hold_back(execution, state, cause, next_try, deadline)
   history.rate_limit, history.count, history.last_throttled_at = cause, history.count + 1, now
   state.throttle, state.next_try, state.deadline = history, next_try, deadline
   activity.save(execution, state, "throttled")
-end
-
----@param execution Execution
----@param state Activity
----@param throttle Throttle
----@param cause string
-function activity.throttle(execution, state, throttle, cause)
-  state.gives_up = state.gives_up or now + throttle.timeout
-  activity.hold_back(execution, state, cause, now + throttle.retry_in, state.gives_up)
-end
-
---- One attempt: takes a slot of the action's volume limit, or throttles the activity.
----@param execution Execution
----@param state Activity
----@param throttle Throttle
----@param window_key string
----@return boolean passed
-function activity.pass_throttle(execution, state, throttle, window_key)
-  if throttle.rate then
-    local window = Window.new(window_key, throttle.rate)
-    if window:next_slot(now, 1) > now then
-      activity.throttle(execution, state, throttle, throttle.rate.text)
-      return false
-    end
-    window:pass(now)
-  end
-  return true
 end
 
 ---@param execution Execution

@@ -1,4 +1,5 @@
 -- An action's gate: what holds back all of its activities in this tenant, apart from its volume limit.
+-- The gate of `*` only notes when a pause of all actions ended.
 --
 -- Activities that find the gate closed are throttled, each with its own time to try again. When it opens,
 -- they are made ready at once, a stretch at a time, without touching their executions.
@@ -41,10 +42,10 @@ end
 
 --- Makes a stretch of the action's throttled activities ready, and notes where the sweep is to go on.
 ---@param action string
----@param after string  a reference, or the action and a tab
+---@param after string  a reference, or the beginning of one
 function gate.wake(action, after)
-  local waiting =
-    redis.call("ZRANGE", tenant.throttled, "(" .. after, "(" .. action .. "\n", "BYLEX", "LIMIT", 0, WOKEN_AT_ONCE)
+  local last = action == "*" and "+" or "(" .. action .. "\n"
+  local waiting = redis.call("ZRANGE", tenant.throttled, "(" .. after, last, "BYLEX", "LIMIT", 0, WOKEN_AT_ONCE)
   local scored = {}
   for position, reference in ipairs(waiting) do
     -- Each gets a time of its own, since `dispatch/pick.lua` keeps its place in the set by time.
@@ -67,16 +68,20 @@ end
 function gate.open(state)
   state.opened_at = clock.now
   gate.write(state)
-  gate.wake(state.action, state.action .. "\t")
+  gate.wake(state.action, state.action == "*" and "" or state.action .. "\t")
+  -- Held `activities/start` calls listen for this.
+  signal(tenant.gates .. ":" .. state.action)
 end
 
---- Whether a waiting activity's time has come, or the gate has opened since it was throttled.
----@param state Gate
+--- Whether a waiting activity's time has come, or its gate has opened since it was throttled.
 ---@param waiting Activity
 ---@return boolean
-function gate.is_due(state, waiting)
-  return waiting.next_try ~= nil and (waiting.next_try <= clock.now
-    or waiting.status == "throttled" and waiting.throttle.last_throttled_at < (state.opened_at or 0))
+function gate.is_due(waiting)
+  if not waiting.next_try or waiting.next_try <= clock.now or waiting.status ~= "throttled" then
+    return (waiting.next_try or math.huge) <= clock.now
+  end
+  local opened_at = math.max(gate.read(waiting.action).opened_at or 0, gate.read("*").opened_at or 0)
+  return waiting.throttle.last_throttled_at <= opened_at
 end
 
 return gate

@@ -5,8 +5,8 @@ use redis::Connection;
 use super::{HOUR, MINUTE, SECOND, evaluate, load, start_redis};
 use crate::support::{RedisServer, Value, json, with};
 
-const SHARED_KEYS: &str = "audit_last audit_refusals audit_runs by_status deadlines gates idempotency idle \
-                           originals queued ready replays replays_by_expiry summaries throttled totals \
+const SHARED_KEYS: &str = "audit_last audit_refusals audit_runs by_status changes controls deadlines gates \
+                           idempotency idle originals queued ready replays replays_by_expiry summaries throttled totals \
                            waking window_counts";
 
 pub struct Executions {
@@ -57,7 +57,7 @@ impl Executions {
     }
 
     pub fn throttle(&mut self, now: i64) -> Value {
-        self.call(now, "execution/throttles", &["window"], json!({"action": "email", "rate": self.rate}))
+        self.call(now, "steering/action", &["window"], json!({"action": "email", "rate": self.rate}))
     }
 
     /// Dispatches actions, each given as its changes to a configured, idempotent `email`.

@@ -1,0 +1,83 @@
+//! What pauses and overrides have in common: an admin sets one for an action, and ends it.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    changes::Why,
+    error::Result,
+    input::choice,
+    model::{DAY, Id, Moment, Rate, Span},
+    service::Call,
+    store::{Script, keys, script},
+};
+
+static SET: Script = script!("steering/set", Write).sharing(keys::for_executions).alone();
+static CLEAR: Script = script!("steering/clear", Write).sharing(keys::for_executions).alone();
+
+pub const ALL_ACTIONS: &str = "*";
+
+pub type Lasts = Span<{ 366 * DAY }, 1>;
+
+choice! {
+    pub enum Kind {
+        Pause = "pause",
+        Override = "override",
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Set {
+    pub ends: Option<Moment>,
+    pub replayed: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Cleared {
+    pub done: bool,
+    pub still_paused: Vec<String>,
+    pub replayed: bool,
+}
+
+/// Sets an override if there is a `rate`, and otherwise a pause.
+pub async fn set(
+    call: &Call,
+    action: &Id,
+    rate: Option<&Rate>,
+    duration: Option<Lasts>,
+    why: &Why,
+) -> Result<Set> {
+    let lasts = duration.map(|duration| {
+        format!("for {:#}", jiff::SignedDuration::from_millis(duration.0.as_millis() as i64))
+    });
+    let detail: Vec<_> = rate.map(|rate| rate.text.clone()).into_iter().chain(lasts).collect();
+    let arguments = json!({
+        "kind": if rate.is_some() { Kind::Override } else { Kind::Pause },
+        "action": action,
+        "rate": rate,
+        "duration": duration,
+        "change": why.entry(call, &action.0),
+        "detail": (!detail.is_empty()).then(|| detail.join(" ")),
+        "replay_id": call.replay_id(&action.0),
+    });
+    call.service.agenda.register(&call.tenant).await?;
+    call.script(&SET, vec![], arguments).await
+}
+
+pub async fn clear(call: &Call, kind: Kind, action: &Id, why: &Why) -> Result<Cleared> {
+    let (change, replay_id) = (why.entry(call, &action.0), call.replay_id(&action.0));
+    call.service.agenda.register(&call.tenant).await?;
+    call.script(
+        &CLEAR,
+        vec![],
+        json!({"kind": kind, "action": action, "change": change, "replay_id": replay_id}),
+    )
+    .await
+}
+
+/// Whether this replica's config file names the action. A runner may use any name, so another is no error.
+pub fn is_known(call: &Call, Id(action): &Id) -> bool {
+    action == ALL_ACTIONS
+        || call.service.actions.get(action, &call.tenant).is_some()
+        || call.service.config.throttle.limit(action).is_some()
+}
