@@ -7,7 +7,8 @@
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
 -- Arguments    waiters, limit (as last seen), member (the semaphore's, in the index)
--- Result       look_in (microseconds); after tending also limit, and wake (waiters who should ask again)
+-- Result       nil if nothing can happen before the next refresh.
+--              Else look_in (microseconds), limit?, and wake (waiters who should ask again)
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
@@ -16,7 +17,7 @@ local Semaphore = require("concurrency.lib.semaphore")
 
 local index = Index.shared("concurrency")
 local alive_until_ms = clock.now_ms + Semaphore.ALIVE_MS
-local alive_until = digits(alive_until_ms)
+local alive_until, next_refresh = digits(alive_until_ms), digits(clock.now_ms + Semaphore.REFRESH_MS)
 
 --- Waiters count toward the quota, so the index must keep them as long as the line does.
 ---@type string[]  scores and members, in turn
@@ -66,11 +67,10 @@ end
 
 return calls.each(function(call, key, permits, line, alive)
   local lost = refresh(alive, call)
-  -- The semaphore stays full until the `limit`-th latest lease ends. Its keys live at least that long.
-  local full_until_ms = score_at(permits, -call.limit)
-  local next_vanishes_ms = score_at(alive, 0) or 0
-  if not lost[1] and full_until_ms and full_until_ms > alive_until_ms and next_vanishes_ms >= clock.now_ms then
-    return { look_in = until_after(next_vanishes_ms) }
+  -- If `limit` leases outlast these places, so do the semaphore's keys.
+  if not lost[1] and redis.call("ZCOUNT", permits, alive_until, "+inf") >= call.limit
+    and redis.call("ZCOUNT", alive, "-inf", next_refresh) == 0 then
+    return nil
   end
 
   local semaphore = Semaphore.open(key, permits, line, alive)
@@ -78,7 +78,8 @@ return calls.each(function(call, key, permits, line, alive)
   for _, waiter in ipairs(semaphore:settle()) do
     lost[#lost + 1] = waiter
   end
-  full_until_ms = score_at(permits, -(semaphore.limit or 1)) or 0
+  -- The semaphore stays full until the `limit`-th latest lease ends.
+  local full_until_ms = score_at(permits, -(semaphore.limit or 1)) or 0
   local next_ms = math.min(full_until_ms >= clock.now_ms and full_until_ms or math.huge,
     score_at(alive, 0) or alive_until_ms)
   return { look_in = until_after(next_ms), limit = semaphore.limit, wake = lost }

@@ -1,9 +1,6 @@
 //! Keeps the places of all this replica's waiters at one semaphore, so that none of them has to poll.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -13,7 +10,7 @@ use crate::{
     background::{Task, supervise},
     error::Result,
     model::{Family, Seconds, Target, Tenant},
-    store::{CONNECTION_LOST, Script, Store, keys, script},
+    store::{CONNECTION_LOST, Script, Store, keys, on_grid, script},
     tally::Tally,
 };
 
@@ -26,10 +23,7 @@ const MANY: usize = 400;
 /// A place lasts 9 s, so it always has 5 s left in which a caller whose replica died can come back.
 const REFRESH: Duration = Duration::from_secs(4);
 /// While signals do not arrive, a released permit is found by looking.
-const POLL: Duration = Duration::from_millis(500);
-/// Routine looks fall on multiples of this, so that those of many semaphores share runs of the script.
-const GRID: Duration = Duration::from_millis(125);
-static GRID_START: LazyLock<Instant> = LazyLock::new(Instant::now);
+const POLL: Duration = Duration::from_millis(600);
 
 pub struct Keeper {
     line: Arc<Line>,
@@ -62,7 +56,6 @@ struct Arguments<'a> {
 struct Look {
     look_in: Seconds,
     limit: Option<u64>,
-    #[serde(default)]
     wake: Vec<String>,
 }
 
@@ -131,7 +124,9 @@ impl Line {
             let some = waiters.split_off(..waiters.len().min(MANY)).unwrap_or_default();
             let script = if some.len() <= FEW { &KEEP_FEW } else { &KEEP_MANY };
             let arguments = Arguments { waiters: some, limit: *limit, member: &self.member };
-            let look: Look = self.store.call(script, &self.tenant, self.keys.clone(), arguments).await?;
+            let look: Option<Look> =
+                self.store.call(script, &self.tenant, self.keys.clone(), arguments).await?;
+            let look = look.unwrap_or(Look { look_in: REFRESH.into(), limit: None, wake: Vec::new() });
             *limit = look.limit.unwrap_or(*limit);
             look.wake.iter().for_each(|waiter| self.store.signal_locally(waiter));
             if waiters.is_empty() {
@@ -139,10 +134,4 @@ impl Line {
             }
         }
     }
-}
-
-/// The last point of the grid that is not after `at`.
-fn on_grid(at: Instant) -> Instant {
-    let past_point = at.saturating_duration_since(*GRID_START).as_nanos() % GRID.as_nanos();
-    at - Duration::from_nanos(past_point as u64)
 }

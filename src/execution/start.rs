@@ -2,7 +2,7 @@ use futures_util::future::select_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     Throttle,
@@ -16,7 +16,7 @@ use crate::{
     input::{Count, List, input},
     model::{Id, Seconds},
     service::{Call, Operation},
-    store::{Bell, Script, keys, script},
+    store::{Bell, GRID, Script, keys, on_grid, script},
 };
 
 static START: Script = script!("execution/start", Write).sharing(keys::for_executions).at_most(20);
@@ -99,8 +99,10 @@ impl Start {
         // Weir's own retries need a record too, or a start whose reply was lost would look like another's.
         let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
         while let Some(wait) = self.wait(&answer) {
-            let _ = timeout(wait.duration(), select_all(bells.iter_mut().map(|bell| Box::pin(bell.rung()))))
-                .await;
+            let due = Instant::now() + wait.duration();
+            // After a long wait a moment more is no harm, and many attempts then share a run of the script.
+            let due = if wait.duration() > 20 * GRID { on_grid(due + GRID) } else { due };
+            let _ = timeout_at(due, select_all(bells.iter_mut().map(|bell| Box::pin(bell.rung())))).await;
             answer = call.ride_out(deadline, || self.ask(call, Some(&replay_id))).await?;
         }
         Ok(Answer { replayed: false, ..answer })

@@ -95,9 +95,7 @@ static FUNCTIONS: &[(&[&str], Form, RangeInclusive<usize>, Body)] = {
         (&["value"], Method, 1..=1, |_, of, _| {
             inside(&of[0])?.cloned().ok_or_else(|| of[0].is_not("a value"))
         }),
-        (&["or"], Method, 2..=2, |_, of, _| {
-            Ok(Value::optional(inside(&of[0])?.or(inside(&of[1])?).cloned()))
-        }),
+        (&["or"], Method, 2..=2, |_, of, _| Ok(inside(&of[0])?.map_or(&of[1], |_| &of[0]).clone())),
         (&["orValue"], Method, 2..=2, |_, of, _| Ok(inside(&of[0])?.unwrap_or(&of[1]).clone())),
     ]
 };

@@ -57,7 +57,7 @@ impl Pattern {
 
     pub fn is_match(&self, text: &str, budget: &mut Budget) -> Outcome<bool> {
         let every_state = 8 * (STEP + self.fast.get_nfa().states().len());
-        budget.spend(4 * every_state)?;
+        budget.spend(100 * STEP + 4 * every_state)?;
         let mut cache = self.fast.create_cache();
         let mut state = self.fast.start_state(&mut cache, &start::Config::new()).map_err(unusable)?;
         for byte in text.bytes() {

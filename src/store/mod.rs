@@ -4,6 +4,7 @@ mod bells;
 mod checkup;
 mod discovery;
 pub mod fitness;
+mod grid;
 mod guard;
 mod inspect;
 pub mod keys;
@@ -32,6 +33,7 @@ use tokio::{
 };
 
 pub use bells::Bell;
+pub use grid::{GRID, on_grid};
 pub use guard::NotYet;
 pub use inspect::Primary;
 pub(crate) use script::script;

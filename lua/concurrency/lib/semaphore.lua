@@ -21,6 +21,8 @@ local now_ms = digits(clock.now_ms)
 local Semaphore = {
   -- A waiter that is not refreshed for this long has vanished. It may block others for 10 s at most.
   ALIVE_MS = 9000,
+  -- As `REFRESH` in `src/concurrency/keeper.rs`.
+  REFRESH_MS = 4000,
 }
 Semaphore.__index = Semaphore
 

@@ -80,28 +80,45 @@ local function fit_texts(execution, state)
   end
 end
 
+--- Moves a reference from the set of one status to that of another. Only two statuses have a set.
+---@param reference string
+---@param action string
+---@param from string|nil
+---@param to string
+local function move(reference, action, from, to)
+  if from == "queued" then
+    redis.call("SREM", tenant.queued, reference)
+  elseif from == "throttled" then
+    redis.call("ZREM", tenant.throttled, reference)
+  end
+  if to == "queued" then
+    redis.call("SADD", tenant.queued, reference)
+  elseif to == "throttled" then
+    if activity.throttled_now(action) == 0 then
+      redis.call("HSET", tenant.totals, "throttled_since_us:" .. action, clock.now_text)
+    end
+    redis.call("ZADD", tenant.throttled, "0", reference)
+  end
+end
+
 --- Stores the activity under a status, and lists it where that status belongs.
 ---@param execution Execution
 ---@param state Activity
 ---@param status string
 function activity.save(execution, state, status)
   local from, reference = state.status, activity.reference(state.action, execution.id, state.activity_id)
-  if status == "throttled" and activity.throttled_now(state.action) == 0 then
-    redis.call("HSET", tenant.totals, "throttled_since_us:" .. state.action, digits(now))
-  end
-  if from then
-    activity.unlist(reference)
-  end
-  if status == "queued" then
-    redis.call("SADD", tenant.queued, reference)
-  elseif status == "throttled" then
-    redis.call("ZADD", tenant.throttled, 0, reference)
+  if status ~= from then
+    move(reference, state.action, from, status)
   end
   if state.dispatched and state.next_try then
     redis.call("ZADD", tenant.ready, digits(state.next_try), reference)
+  elseif state.dispatched and (from == "queued" or from == "throttled") then
+    redis.call("ZREM", tenant.ready, reference)
   end
   if state.deadline then
     redis.call("ZADD", tenant.deadlines, digits(state.deadline), reference)
+  else
+    redis.call("ZREM", tenant.deadlines, reference)
   end
   fit_texts(execution, state)
   state.position = state.position or execution.summary.activities

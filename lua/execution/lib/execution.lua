@@ -214,11 +214,33 @@ function Execution:put(field, value)
   self.grown = (self.grown or 0) + #(value or "") - before
 end
 
+---@param counts table<string, integer>
+---@return integer|nil
+local function is_pending(counts)
+  return counts.queued or counts.throttled or counts.in_progress
+end
+
+local committed, went_idle = false, 0
+
+--- Once in a run: forgets executions that have expired, faster than they come, and keeps the shared keys alive.
+local function tidy()
+  if went_idle > 0 then
+    local expired_before, most = digits(clock.now - KEPT_SECONDS * 1e6), 5 * went_idle
+    for _, id in ipairs(redis.call("ZRANGE", tenant.idle, "-inf", expired_before, "BYSCORE", "LIMIT", 0, most)) do
+      forget(id)
+    end
+  end
+  for _, key in ipairs({ tenant.summaries, tenant.by_status, tenant.idle, tenant.totals }) do
+    redis.call("EXPIRE", key, KEPT_SECONDS)
+  end
+end
+
 --- Stores the summary, after one activity went from one status to another.
 ---@param from string|nil  nil for a new activity
 ---@param to string
 function Execution:commit(from, to)
   local summary, counts = self.summary, self.summary.counts
+  local was_idle = summary.status and not is_pending(counts)
   if from then
     counts[from] = counts[from] > 1 and counts[from] - 1 or nil
   end
@@ -234,17 +256,16 @@ function Execution:commit(from, to)
     redis.call("ZREM", tenant.by_status, self.listed or "")
     self.listed = listed
   end
-  if counts.queued or counts.throttled or counts.in_progress then
+  if not is_pending(counts) then
+    redis.call("ZADD", tenant.idle, clock.now_text, self.id)
+    went_idle = went_idle + 1
+  elseif was_idle then
     redis.call("ZREM", tenant.idle, self.id)
-  else
-    redis.call("ZADD", tenant.idle, digits(clock.now), self.id)
-    local expired_before = digits(clock.now - KEPT_SECONDS * 1e6)
-    for _, id in ipairs(redis.call("ZRANGE", tenant.idle, "-inf", expired_before, "BYSCORE", "LIMIT", 0, 5)) do
-      forget(id)
-    end
   end
-  for _, key in ipairs({ self.key, tenant.summaries, tenant.by_status, tenant.idle, tenant.totals }) do
-    redis.call("EXPIRE", key, KEPT_SECONDS)
+  redis.call("EXPIRE", self.key, KEPT_SECONDS)
+  if not committed then
+    committed = true
+    calls.finally(tidy)
   end
 end
 
