@@ -19,16 +19,17 @@ kind: ClusterRole
 metadata:
   name: weir-actions
 rules:
-  # label and annotate. Add any other kind that your rules report.
+  # label and annotate use `patch`. patch-networkpolicy uses `get`, to check the uid of the object that broke
+  # the rule. Add any other kind that your rules report.
   - apiGroups: [""]
-    resources: [pods, services, configmaps]
-    verbs: [patch]
+    resources: [pods, services, configmaps, replicationcontrollers]
+    verbs: [get, patch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets]
-    verbs: [patch]
+    verbs: [get, patch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
-    verbs: [patch]
+    verbs: [get, patch]
   # evict and revoke-sa-token read the Pod first.
   - apiGroups: [""]
     resources: [pods]
@@ -41,16 +42,12 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, patch]
-  # patch-networkpolicy, to check the uid of the workload that broke the rule.
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets, daemonsets]
-    verbs: [get]
   # revoke-sa-token. Weir asks only for metadata, but `list` would let it read every Secret in the namespace.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, delete]
 ---
-# label and annotate on cluster-scoped objects, for a tenant with the namespace "*":
+# Cluster-scoped targets, for a tenant with the namespace "*":
 #
 #   kubectl create clusterrolebinding weir --clusterrole weir-cluster-labels --serviceaccount weir:weir
 apiVersion: rbac.authorization.k8s.io/v1
@@ -60,4 +57,4 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes, namespaces]
-    verbs: [patch]
+    verbs: [get, patch]

@@ -1,19 +1,21 @@
-//! Requests to the API server, each sent once.
+//! Requests to the API server, each sent once, and what their failures mean.
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use http_body_util::BodyExt;
 use hyper::{
-    Method, Request,
+    Method, Request, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
+    http::request::Builder,
 };
 use kube::{
-    Client, Config, Error,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-    core::Status,
+    Client, Error,
+    client::{AuthError, Body},
 };
 use serde_json::Value;
+use tokio::time::timeout;
 
+use super::connection::{self, NO_CREDENTIALS};
 use crate::actions::fault::{CONNECT_TIMEOUT, Fault, fault_of, root_cause};
 
 const JSON: &str = "application/json";
@@ -21,113 +23,150 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=met
 
 pub struct Api(Client);
 
+/// Actions read before they write, so the fault of a read never says that something may have been done.
 impl Api {
     pub async fn new(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
-        let file = match kubeconfig {
-            Some(path) => Kubeconfig::read_from(path).map(Some),
-            None => Kubeconfig::from_env(),
-        };
-        let file = file.map_err(|error| match error {
-            // The parser's report quotes the file, which holds credentials.
-            KubeconfigError::Parse(_) => {
-                anyhow!("the kubeconfig is malformed; try it with `kubectl config view`")
-            }
-            other => other.into(),
-        })?;
-        let mut config = match file {
-            Some(file) => Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?,
-            None => Config::incluster()
-                .context("Weir is not in a cluster; set `kubeconfig` under [kubernetes], or KUBECONFIG")?,
-        };
-        // Only the dispatcher knows whether an action may be repeated.
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        Ok(Self(config.try_into()?))
+        connection::client(kubeconfig).await.map(Self)
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Fault> {
-        self.read(path, JSON).await.map_err(read_fault)
+        self.read(path, JSON).await.and_then(Reply::object).map_err(read_fault)
     }
 
     /// `None` if there is no such path.
     pub async fn find(&self, path: &str) -> Result<Option<Value>, Fault> {
-        found(self.read(path, JSON).await).map_err(read_fault)
+        let reply = self.read(path, JSON).await.map_err(read_fault)?;
+        reply.found().map(Reply::object).transpose().map_err(read_fault)
     }
 
     /// Lists objects without their contents.
     pub async fn list_metadata(&self, path: &str) -> Result<Value, Fault> {
-        self.read(path, METADATA_ONLY).await.map_err(read_fault)
+        self.read(path, METADATA_ONLY).await.and_then(Reply::object).map_err(read_fault)
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<(), Fault> {
-        self.write(Method::POST, path, JSON, body).await.map_err(fault)
+        self.write(Method::POST, path, JSON, body).await?.check()
     }
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<(), Fault> {
-        self.write(Method::PATCH, path, "application/merge-patch+json", patch).await.map_err(fault)
+        self.write(Method::PATCH, path, "application/merge-patch+json", patch).await?.check()
     }
 
-    /// Server-side apply, which takes over any field that another manager has set.
-    pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<(), Fault> {
-        let path = format!("{path}?force=true&fieldManager={manager}");
-        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await.map_err(fault)
+    /// A merge that obeys directives such as `$patch`. The server refuses a misspelt field, and does not drop it.
+    pub async fn strategic_merge(&self, path: &str, patch: &Value) -> Result<(), Fault> {
+        let path = format!("{path}?fieldManager=weir&fieldValidation=Strict");
+        self.write(Method::PATCH, &path, "application/strategic-merge-patch+json", patch).await?.check()
     }
 
     /// False if the object was gone already.
     pub async fn delete(&self, path: &str, options: &Value) -> Result<bool, Fault> {
-        Ok(found(self.write(Method::DELETE, path, JSON, options).await).map_err(fault)?.is_some())
+        let reply = self.write(Method::DELETE, path, JSON, options).await?;
+        reply.found().map_or(Ok(false), |reply| reply.check().map(|()| true))
     }
 
-    async fn read(&self, path: &str, accept: &str) -> Result<Value, Error> {
-        let request = Request::get(path).header(ACCEPT, accept).body(Vec::new());
-        self.0.request(request.map_err(Error::HttpError)?).await
+    /// A read gives up before the worker does, since the worker cannot tell that nothing was written.
+    async fn read(&self, path: &str, accept: &str) -> Result<Reply, Fault> {
+        let reply = self.send(Request::get(path).header(ACCEPT, accept), Body::empty());
+        let silent = |_| Fault::Unknown(format!("Kubernetes did not answer within {CONNECT_TIMEOUT:?}"));
+        timeout(CONNECT_TIMEOUT, reply).await.map_err(silent)?
     }
 
-    async fn write(&self, method: Method, path: &str, media_type: &str, body: &Value) -> Result<(), Error> {
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        media_type: &str,
+        body: &Value,
+    ) -> Result<Reply, Fault> {
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, media_type);
-        let request = request.body(body.to_string().into_bytes()).map_err(Error::HttpError)?;
-        self.0.request_text(request).await.map(drop)
+        self.send(request, body.to_string().into_bytes().into()).await
+    }
+
+    async fn send(&self, request: Builder, body: Body) -> Result<Reply, Fault> {
+        let request = request
+            .body(body)
+            .map_err(|cause| Fault::Refused(format!("cannot form the request: {cause}")))?;
+        let response = self.0.send(request).await.map_err(unanswered)?;
+        let status = response.status();
+        let body = response.into_body().collect().await.ok();
+        let body = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
+        Ok(Reply { status, body: body.unwrap_or_default() })
     }
 }
 
-fn found<T>(reply: Result<T, Error>) -> Result<Option<T>, Error> {
-    match reply {
-        Err(Error::Api(status)) if status.code == 404 => Ok(None),
-        other => other.map(Some),
+struct Reply {
+    /// From the status line, since a gateway's body need not be Kubernetes's.
+    status: StatusCode,
+    /// Null if it broke off, or is not JSON.
+    body: Value,
+}
+
+impl Reply {
+    fn found(self) -> Option<Self> {
+        (self.status != StatusCode::NOT_FOUND).then_some(self)
+    }
+
+    fn object(self) -> Result<Value, Fault> {
+        self.check()?;
+        let unreadable = || Fault::Unknown("Kubernetes's answer broke off, or is not JSON".into());
+        Some(self.body).filter(Value::is_object).ok_or_else(unreadable)
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        if self.status.is_success() {
+            return Ok(());
+        }
+        let code = self.status.as_u16();
+        let message = self.body["message"].as_str().or(self.status.canonical_reason()).unwrap_or_default();
+        let text = format!("Kubernetes answered {code}: {message}");
+        Err(match code {
+            429 if self.blames_disruption_budget() => Fault::NotNow("PodDisruptionBudget".to_owned().into()),
+            // An admission webhook may object to this target alone, so other activities go on.
+            429 => Fault::NotNow(text.into()),
+            // In Kubernetes a conflict is a failed precondition, which changes nothing.
+            409 => Fault::Refused(text),
+            _ => fault_of(code, text, None),
+        })
+    }
+
+    fn blames_disruption_budget(&self) -> bool {
+        items(&self.body["details"]["causes"]).any(|cause| cause["reason"] == "DisruptionBudget")
     }
 }
 
-/// An unanswered read has changed nothing.
-fn read_fault(error: Error) -> Fault {
-    match fault(error) {
-        Fault::Unknown(text) => Fault::Transient(text),
+fn unanswered(error: Error) -> Fault {
+    let causes = || anyhow::Chain::new(&error);
+    let never_connected = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+    };
+    if causes().any(|cause| cause.is::<AuthError>()) {
+        // The cause may quote a credential plugin's output.
+        Fault::Away(NO_CREDENTIALS.to_owned().into())
+    } else if causes().any(never_connected) {
+        Fault::Away(format!("cannot connect to Kubernetes: {}", root_cause(&error)).into())
+    } else {
+        Fault::Unknown(format!("Kubernetes did not answer: {}", root_cause(&error)))
+    }
+}
+
+fn read_fault(fault: Fault) -> Fault {
+    match fault {
+        Fault::Unknown(text) => Fault::Away(text.into()),
+        Fault::Gateway(delay) => Fault::Away(delay),
+        Fault::Failed(text) => Fault::Refused(text),
         other => other,
     }
 }
 
-fn fault(error: Error) -> Fault {
-    let never_connected = |cause: &(dyn std::error::Error + 'static)| {
-        cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
-    };
-    match &error {
-        Error::Api(status) if is_disruption_budget(status) => {
-            Fault::NotNow("PodDisruptionBudget".to_owned().into())
-        }
-        Error::Api(status) => {
-            fault_of(status.code, format!("Kubernetes answered {}: {}", status.code, status.message), None)
-        }
-        // The cause may quote a credential plugin's output.
-        Error::Auth(_) => Fault::Transient("cannot get the credentials that the kubeconfig names".into()),
-        Error::HttpError(cause) => Fault::Failed(format!("cannot form the request: {cause}")),
-        _ if anyhow::Chain::new(&error).any(never_connected) => {
-            Fault::Transient(format!("cannot connect to Kubernetes: {}", root_cause(&error)))
-        }
-        _ => Fault::Unknown(format!("Kubernetes did not answer: {}", root_cause(&error))),
+/// For a read by an action that gets no second try. It did nothing, so its idempotency key is freed.
+pub fn only_try(fault: Fault) -> Fault {
+    match fault {
+        Fault::Transient(text) => Fault::Refused(text),
+        other => other,
     }
 }
 
-/// An overloaded API server answers 429 too, but names no such cause.
-fn is_disruption_budget(status: &Status) -> bool {
-    let mut causes = status.details.iter().flat_map(|details| &details.causes);
-    status.code == 429 && causes.any(|cause| cause.reason == "DisruptionBudget")
+/// Kubernetes writes some empty lists as `null`.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

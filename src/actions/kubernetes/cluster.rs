@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::api::Api;
+use super::api::{Api, items, only_try};
 use crate::{
     actions::{action::Job, fault::Fault},
     config::{Kubernetes, Namespaces},
@@ -64,7 +65,7 @@ impl Cluster {
     /// The path of the violation's target, by discovery.
     pub async fn locate(&self, job: &Job) -> Result<String, Fault> {
         let target = &job.violation;
-        let unknown = || Fault::Failed(format!("the cluster has no kind {}", target.gvk));
+        let unknown = || Fault::Refused(format!("the cluster has no kind {}", target.gvk));
         let (version, kind) = target.gvk.rsplit_once('/').ok_or_else(unknown)?;
         let root = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
         let listing = self.api.find(&root).await?.ok_or_else(unknown)?;
@@ -79,7 +80,7 @@ impl Cluster {
             return Ok(path(&root, &[plural, &target.name]));
         }
         if target.namespace.is_empty() {
-            return Err(Fault::Failed(format!("a {kind} is in a namespace; send `namespace`")));
+            return Err(Fault::Refused(format!("a {kind} is in a namespace; send `namespace`")));
         }
         Ok(path(&root, &["namespaces", &target.namespace, plural, &target.name]))
     }
@@ -88,12 +89,29 @@ impl Cluster {
     pub async fn fetch(&self, path: &str, uid: Option<&str>) -> Result<Value, Fault> {
         let object = self.api.get(path).await?;
         match uid {
-            Some(uid) if object["metadata"]["uid"] != uid => Err(Fault::Failed(format!(
+            Some(uid) if object["metadata"]["uid"] != uid => Err(Fault::Refused(format!(
                 "the object of that name has the uid {}, not {uid:?}; nothing was changed",
                 object["metadata"]["uid"]
             ))),
             _ => Ok(object),
         }
+    }
+
+    /// Reads the Pod that the violation is about. Without a `uid`, that is no Pod made since the dispatch.
+    pub async fn fetch_pod(&self, job: &Job) -> Result<Value, Fault> {
+        let uid = job.violation.uid.as_deref();
+        let pod = self.fetch(&pod_path(job), uid).await.map_err(only_try)?;
+        // Kubernetes rounds this time down to a second, so an older Pod never looks newer.
+        let created =
+            pod["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+        if let (None, Some(created), Some(dispatched)) = (uid, created, job.dispatched_at)
+            && created.as_millisecond() > dispatched.millis().cast_signed()
+        {
+            return Err(Fault::Refused(format!(
+                "the Pod of that name was created after the dispatch, at {created}; nothing was changed"
+            )));
+        }
+        Ok(pod)
     }
 }
 
@@ -114,9 +132,4 @@ pub fn path(root: &str, segments: &[&str]) -> String {
 
 pub fn pod_path(job: &Job) -> String {
     path("/api/v1/namespaces", &[&job.violation.namespace, "pods", &job.violation.name])
-}
-
-/// Kubernetes writes some empty lists as `null`.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

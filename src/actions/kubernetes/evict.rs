@@ -25,7 +25,7 @@ impl Action for Evict {
         Box::pin(async move {
             let (target, path) = (&job.violation, pod_path(job));
             // The server consults and spends the budget before it looks at the precondition.
-            let pod = self.0.fetch(&path, target.uid.as_deref()).await?;
+            let pod = self.0.fetch_pod(job).await?;
             let eviction = json!({
                 "apiVersion": "policy/v1",
                 "kind": "Eviction",

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 
 use super::{
     Cluster,
-    metadata::{Entry, NAME_RULE, is_name},
+    metadata::{Entry, Key, NAME_RULE, Scalar, is_name},
 };
 use crate::{
     actions::{
@@ -20,12 +20,14 @@ pub struct Label(pub Cluster);
 
 impl Action for Label {
     fn check(&self, job: &Job) -> Result<()> {
-        let value = params::<Entry>(job)?.value.0;
-        if !is_name(&value) {
-            return Err(Error::invalid(
-                "params.value",
-                format!("is {:?}. Send {NAME_RULE}.", excerpt(&value)),
-            ));
+        let Entry { key: Key(key), value: Scalar(value) } = params(job)?;
+        if key.split_once('/').is_some_and(|(prefix, _)| prefix.contains(char::is_uppercase)) {
+            let complaint = format!("is {:?}. Send a label's prefix in lower case.", excerpt(&key));
+            return Err(Error::invalid("params.key", complaint));
+        }
+        if !value.is_empty() && !is_name(&value) {
+            let complaint = format!("is {:?}. Send {NAME_RULE}, or empty text.", excerpt(&value));
+            return Err(Error::invalid("params.value", complaint));
         }
         self.0.check_target(job)
     }

@@ -18,7 +18,8 @@ input! {
     }
 }
 
-pub struct Key(String);
+/// An annotation's key. A label's is the same, but its prefix has no capitals.
+pub struct Key(pub String);
 
 impl Field for Key {
     fn expected() -> String {
@@ -32,7 +33,7 @@ impl Field for Key {
     fn parse(value: &Json) -> Result<Self, String> {
         let key = value.string()?;
         let is_domain = |prefix: &str| {
-            let is_part = |part: &str| is_name(part) && !part.contains(|c| matches!(c, 'A'..='Z' | '_'));
+            let is_part = |part: &str| is_word(part, "-");
             prefix.len() <= 253 && prefix.split('.').all(is_part)
         };
         let valid =
@@ -53,18 +54,25 @@ impl Field for Scalar {
     }
 
     fn parse(value: &Json) -> Result<Self, String> {
-        value.scalar().map(|text| Self(text.into()))
+        match value {
+            Json::Text(text) if text.is_empty() => Ok(Self(String::new())),
+            _ => value.scalar().map(|text| Self(text.into())),
+        }
     }
 }
 
 pub const NAME_RULE: &str = "1-63 characters of A-Za-z0-9_.- that begin and end with a letter or digit";
 
 pub fn is_name(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "_.-")
+}
+
+/// Letters and digits, with any of the `punctuation` between them.
+fn is_word(text: &str, punctuation: &str) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(alphanumeric)
+    text.starts_with(alphanumeric)
         && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || "_.-".contains(c))
+        && text.chars().all(|c| alphanumeric(c) || punctuation.contains(c))
 }
 
 impl Entry {

@@ -3,10 +3,12 @@
 mod annotate;
 mod api;
 mod cluster;
+mod connection;
 mod evict;
 mod label;
 mod metadata;
 mod patch_networkpolicy;
+mod policy_patch;
 mod revoke_sa_token;
 
 pub use self::{

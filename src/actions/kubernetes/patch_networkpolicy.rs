@@ -1,11 +1,12 @@
 //! Applies a patch to a NetworkPolicy that exists.
 
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Cluster,
     cluster::{check_segment, path},
+    policy_patch::strategic_patch,
 };
 use crate::{
     actions::{
@@ -15,7 +16,6 @@ use crate::{
     },
     error::{Error, Result},
     input::{Object, Text, input},
-    text::{excerpt, sha1_hex},
 };
 
 const GVK: &str = "networking.k8s.io/v1/NetworkPolicy";
@@ -35,7 +35,7 @@ struct Plan {
     path: String,
     /// False if the violation is about something else, such as a Pod that the policy should isolate.
     policy_is_target: bool,
-    policy: Value,
+    patch: Value,
 }
 
 impl PatchNetworkPolicy {
@@ -67,46 +67,9 @@ impl PatchNetworkPolicy {
         Ok(Plan {
             path: path("/apis/networking.k8s.io/v1/namespaces", &[namespace, "networkpolicies", name]),
             policy_is_target,
-            policy: policy(&params.patch, namespace, name)?,
+            patch: strategic_patch(&params.patch, namespace, name)?,
         })
     }
-}
-
-/// The object to apply. A patch may repeat the policy's identity, as a pasted manifest does, but not change it.
-fn policy(patch: &Object, namespace: &str, name: &str) -> Result<Value> {
-    let patch: Value = serde_json::from_str(patch.0.get())
-        .map_err(|error| Error::invalid("params.patch", format!("cannot be read: {error}.")))?;
-    let mut policy = json!({
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "NetworkPolicy",
-        "metadata": {"namespace": namespace, "name": name},
-    });
-    let identity = policy.clone();
-    copy(&patch, &mut policy, "params.patch", &["spec", "metadata"])?;
-    let metadata = std::mem::replace(&mut policy["metadata"], identity["metadata"].clone());
-    copy(&metadata, &mut policy["metadata"], "params.patch.metadata", &["labels", "annotations"])?;
-    if policy == identity {
-        return Err(Error::invalid("params.patch", "sets nothing. Send the policy's fields under `spec`."));
-    }
-    Ok(policy)
-}
-
-/// Copies the `open` members, which are objects, and refuses any other that `to` does not hold already.
-fn copy(from: &Value, to: &mut Value, field: &str, open: &[&str; 2]) -> Result<()> {
-    for (member, value) in from.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-        let complaint = match to.get(member) {
-            _ if open.contains(&member.as_str()) && value.is_object() => {
-                to[member] = value.clone();
-                continue;
-            }
-            _ if open.contains(&member.as_str()) => "is not an object. Send a JSON object.".into(),
-            Some(own) if own == value => continue,
-            Some(own) => format!("differs from the policy's, {own}. Leave it out."),
-            None => format!("cannot be patched. Send only `{}` and `{}`.", open[0], open[1]),
-        };
-        return Err(Error::invalid(&format!("{field}.{}", excerpt(member)), complaint));
-    }
-    Ok(())
 }
 
 impl Action for PatchNetworkPolicy {
@@ -116,17 +79,15 @@ impl Action for PatchNetworkPolicy {
 
     fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move {
-            let Plan { path, policy_is_target, mut policy } = self.plan(job)?;
+            let Plan { path, policy_is_target, mut patch } = self.plan(job)?;
             let uid = job.violation.uid.as_deref();
             if uid.is_some() && !policy_is_target {
                 self.0.fetch(&self.0.locate(job).await?, uid).await?;
             }
             let current = self.0.fetch(&path, uid.filter(|_| policy_is_target)).await?;
-            // With a uid, apply fails rather than create a policy that has just been deleted.
-            policy["metadata"]["uid"] = current["metadata"]["uid"].clone();
-            // Apply removes what the same manager set before, so each rule has its own.
-            let manager = format!("weir-{}-{}", job.tenant, sha1_hex(&job.violation.rule));
-            self.0.api.apply(&path, &manager, &policy).await.map(|()| Done::default())
+            // A uid cannot change, so the server refuses this patch if the policy was replaced meanwhile.
+            patch["metadata"]["uid"] = current["metadata"]["uid"].clone();
+            self.0.api.strategic_merge(&path, &patch).await.map(|()| Done::default())
         })
     }
 }

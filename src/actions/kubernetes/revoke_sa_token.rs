@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::{
     Cluster,
-    cluster::{items, path, pod_path},
+    api::{items, only_try},
+    cluster::path,
 };
 use crate::{
     actions::{
@@ -29,10 +30,15 @@ impl Action for RevokeSaToken {
 
     fn run<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Done, Fault>> {
         Box::pin(async move {
-            let pod = self.0.fetch(&pod_path(job), job.violation.uid.as_deref()).await?;
+            let pod = self.0.fetch_pod(job).await?;
             let account = pod["spec"]["serviceAccountName"].as_str().unwrap_or("default");
             let secrets = path("/api/v1/namespaces", &[&job.violation.namespace, "secrets"]);
-            let tokens = self.0.api.list_metadata(&format!("{secrets}?{ONLY_TOKENS}")).await?;
+            let tokens =
+                self.0.api.list_metadata(&format!("{secrets}?{ONLY_TOKENS}")).await.map_err(only_try)?;
+            let summary = |deleted: usize| {
+                let plural = if deleted == 1 { "" } else { "s" };
+                format!("deleted {deleted} token Secret{plural} of the service account {account}")
+            };
             let mut deleted = 0;
             for token in items(&tokens["items"]) {
                 let metadata = &token["metadata"];
@@ -40,16 +46,28 @@ impl Action for RevokeSaToken {
                     && let Some(name) = metadata["name"].as_str()
                 {
                     let options = json!({"preconditions": {"uid": metadata["uid"]}});
-                    deleted += usize::from(self.0.api.delete(&path(&secrets, &[name]), &options).await?);
+                    match self.0.api.delete(&path(&secrets, &[name]), &options).await {
+                        Ok(existed) => deleted += usize::from(existed),
+                        Err(fault) if deleted == 0 => return Err(fault),
+                        Err(fault) => return Err(partly_done(&summary(deleted), fault)),
+                    }
                 }
             }
-            let plural = if deleted == 1 { "" } else { "s" };
-            Ok(Done {
-                detail: Some(format!(
-                    "deleted {deleted} token Secret{plural} of the service account {account}"
-                )),
-                output: None,
-            })
+            Ok(Done { detail: Some(summary(deleted)), output: None })
         })
+    }
+}
+
+/// Once a Secret is gone, no fault may say that nothing was done.
+fn partly_done(done: &str, fault: Fault) -> Fault {
+    let stopped = |cause: String| format!("{done}, and then stopped: {cause}");
+    match fault {
+        Fault::Unknown(cause) => Fault::Unknown(stopped(cause)),
+        Fault::Refused(cause) | Fault::Failed(cause) | Fault::Transient(cause) => {
+            Fault::Failed(stopped(cause))
+        }
+        Fault::Away(delay) | Fault::Gateway(delay) | Fault::NotNow(delay) => {
+            Fault::Failed(stopped(delay.cause))
+        }
     }
 }

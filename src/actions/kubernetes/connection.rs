@@ -1,0 +1,85 @@
+//! Which API server Weir calls, with which credentials, and through which proxy.
+
+use std::{net::IpAddr, path::Path};
+
+use anyhow::{Context, anyhow};
+use hyper::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
+use kube::{
+    Client, Config, Error,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+
+use crate::actions::fault::CONNECT_TIMEOUT;
+
+pub const NO_CREDENTIALS: &str = "cannot get the credentials that the kubeconfig names";
+const BAD_PROXY: &str = "the proxy in the kubeconfig's `proxy-url` or in HTTPS_PROXY cannot be used; \
+                         write it as http://host:port, or with https or socks5";
+
+pub async fn client(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+    let file = match kubeconfig {
+        Some(path) => Kubeconfig::read_from(path).map(Some),
+        None => Kubeconfig::from_env(),
+    };
+    let mut config = match file.map_err(explain)? {
+        Some(file) => config_from(file).await?,
+        None => Config::incluster()
+            .context("Weir is not in a cluster; set `kubeconfig` under [kubernetes], or KUBECONFIG")?,
+    };
+    // Only the dispatcher knows whether an action may be repeated.
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    // kube's own messages quote a proxy's password, and a credential plugin's output.
+    config.try_into().map_err(|error| match error {
+        Error::ProxyProtocolUnsupported { .. } => anyhow!(BAD_PROXY),
+        Error::Auth(_) => anyhow!("{NO_CREDENTIALS}; try it with `kubectl version`"),
+        other => other.into(),
+    })
+}
+
+async fn config_from(file: Kubeconfig) -> anyhow::Result<Config> {
+    let named_proxy = proxy_named_in(&file).map(str::to_owned);
+    let options = KubeConfigOptions::default();
+    let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(explain)?;
+    let proxy = match named_proxy {
+        _ if is_this_machine(&config.cluster_url) => None,
+        // As in kubectl, NO_PROXY does not overrule the kubeconfig.
+        Some(named) => Some(named),
+        // To webhooks and kubectl, a domain in NO_PROXY covers its subdomains. To kube alone it does not.
+        None if Matcher::from_env().intercept(&config.cluster_url).is_none() => None,
+        None => config.proxy_url.as_ref().map(Uri::to_string),
+    };
+    let with_scheme = |proxy: String| if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
+    config.proxy_url = proxy.map(|proxy| with_scheme(proxy).parse()).transpose().context(BAD_PROXY)?;
+    Ok(config)
+}
+
+fn proxy_named_in(file: &Kubeconfig) -> Option<&str> {
+    let current = file.current_context.as_ref()?;
+    let context = file.contexts.iter().find(|named| named.name == *current)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.as_deref().filter(|proxy| !proxy.is_empty())
+}
+
+/// A proxy would take such a URL to mean its own machine.
+fn is_this_machine(server: &Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']', '.']).to_ascii_lowercase();
+    match host.parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host.rsplit('.').next() == Some("localhost"),
+    }
+}
+
+fn explain(error: KubeconfigError) -> anyhow::Error {
+    match error {
+        // The parser's report quotes the file, which holds credentials.
+        KubeconfigError::Parse(_) => {
+            anyhow!("the kubeconfig is malformed; try it with `kubectl config view`")
+        }
+        KubeconfigError::ParseProxyUrl(_) => anyhow!(BAD_PROXY),
+        KubeconfigError::ParseNoProxy(cause) => anyhow!(
+            "NO_PROXY cannot be read: {cause}; list hosts, addresses and ranges with one comma between them"
+        ),
+        other => other.into(),
+    }
+}
