@@ -1,6 +1,6 @@
 //! Which API server Weir calls, with which credentials, and through which proxy.
 
-use std::{net::IpAddr, path::Path};
+use std::{env, net::IpAddr, path::Path};
 
 use anyhow::{Context, anyhow};
 use hyper::Uri;
@@ -45,8 +45,7 @@ async fn config_from(file: Kubeconfig) -> anyhow::Result<Config> {
         _ if is_this_machine(&config.cluster_url) => None,
         // As in kubectl, NO_PROXY does not overrule the kubeconfig.
         Some(named) => Some(named),
-        // To webhooks and kubectl, a domain in NO_PROXY covers its subdomains. To kube alone it does not.
-        None if Matcher::from_env().intercept(&config.cluster_url).is_none() => None,
+        None if !takes_https_proxy(&config.cluster_url) => None,
         None => config.proxy_url.as_ref().map(Uri::to_string),
     };
     let with_scheme = |proxy: String| if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
@@ -59,6 +58,12 @@ fn proxy_named_in(file: &Kubeconfig) -> Option<&str> {
     let context = file.contexts.iter().find(|named| named.name == *current)?.context.as_ref()?;
     let cluster = file.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?;
     cluster.proxy_url.as_deref().filter(|proxy| !proxy.is_empty())
+}
+
+/// Reads NO_PROXY as webhooks do, so that a domain covers its subdomains. To kube it covers only itself.
+fn takes_https_proxy(server: &Uri) -> bool {
+    let exempt = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
+    Matcher::builder().https("http://any-proxy").no(exempt).build().intercept(server).is_some()
 }
 
 /// A proxy would take such a URL to mean its own machine.

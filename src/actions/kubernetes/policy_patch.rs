@@ -11,7 +11,6 @@ use crate::{
 };
 
 const SPEC_MEMBERS: [&str; 4] = ["podSelector", "policyTypes", "ingress", "egress"];
-const SELECTOR: &str = "params.patch.spec.podSelector";
 
 /// A patch may repeat the policy's identity, as a pasted manifest does, but not change it.
 pub fn strategic_patch(given: &Object, namespace: &str, name: &str) -> Result<Value> {
@@ -74,6 +73,11 @@ fn replace_members(spec: &mut Map<String, Value>) -> Result<()> {
         let complaint = format!("is unknown. Send only: {}.", SPEC_MEMBERS.join(", "));
         return Err(Error::invalid(&format!("params.patch.spec.{}", excerpt(unknown)), complaint));
     }
+    if let Some((member, _)) = spec.iter().find(|(_, value)| has_null_term(value)) {
+        let complaint =
+            "has `null` as a label's value or in a list. The member is replaced whole: send all of it.";
+        return Err(Error::invalid(&format!("params.patch.spec.{member}"), complaint));
+    }
     // The selector is the only member that is no list, and so would be merged.
     if let Some(selector) = spec.get_mut("podSelector") {
         check_selector(selector)?;
@@ -82,14 +86,21 @@ fn replace_members(spec: &mut Map<String, Value>) -> Result<()> {
     Ok(())
 }
 
+/// The server would drop such a term or read it as `{}`, and either can match more than was meant.
+fn has_null_term(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| item.is_null() || has_null_term(item)),
+        Value::Object(members) => {
+            value["matchLabels"].as_object().is_some_and(|labels| labels.values().any(Value::is_null))
+                || members.values().any(has_null_term)
+        }
+        _ => false,
+    }
+}
+
 /// An empty selector selects every Pod in the namespace, so only a plain `{}` may ask for one.
 fn check_selector(selector: &Value) -> Result<()> {
     let labels = selector["matchLabels"].as_object();
-    if labels.is_some_and(|labels| !labels.values().all(Value::is_string)) {
-        let complaint =
-            "has a value that is not text. The selector is replaced whole: send each label to match.";
-        return Err(Error::invalid(&format!("{SELECTOR}.matchLabels"), complaint));
-    }
     let has_terms =
         labels.is_some_and(|labels| !labels.is_empty()) || !selector["matchExpressions"][0].is_null();
     if has_terms || *selector == json!({}) {
@@ -97,5 +108,5 @@ fn check_selector(selector: &Value) -> Result<()> {
     }
     let complaint = "has no `matchLabels` or `matchExpressions` to match, so it would select every Pod in the \
                      namespace. Leave it out to keep the policy's, or send `{}` if you mean every Pod.";
-    Err(Error::invalid(SELECTOR, complaint))
+    Err(Error::invalid("params.patch.spec.podSelector", complaint))
 }

@@ -1,7 +1,7 @@
 //! A real kube-apiserver on etcd. It has no controllers, so tests write any status themselves.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use reqwest::{Certificate, Method};
@@ -22,17 +22,34 @@ pub fn config(kubeconfig: &Path) -> String {
     )
 }
 
+pub async fn weir_calling(server: &str) -> Service {
+    let kubeconfig = kubeconfig(json!({"server": server}), "hunter2");
+    Service::with_config(&config(kubeconfig.path())).await
+}
+
+pub async fn until_succeeded(weir: &Client, dispatched: &Value) {
+    eventually("the action succeeds", async || {
+        super::outcome(weir, dispatched).await["status"] == "succeeded"
+    })
+    .await;
+}
+
 pub fn kubeconfig(cluster: Value, token: &str) -> NamedTempFile {
+    kubeconfig_as(cluster, json!({"token": token}))
+}
+
+pub fn kubeconfig_as(cluster: Value, user: Value) -> NamedTempFile {
     let file = json!({
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "weir"}}],
         "clusters": [{"name": "test", "cluster": cluster}],
-        "users": [{"name": "weir", "user": {"token": token}}],
+        "users": [{"name": "weir", "user": user}],
     });
     temp_file(&file.to_string())
 }
 
 pub struct ApiServer {
+    pub port: u16,
     url: String,
     http: reqwest::Client,
     _processes: [Process; 2],
@@ -68,13 +85,13 @@ impl ApiServer {
         server.line_with("Serving securely").await;
         let authority = Certificate::from_pem_bundle(&fs::read(files.path().join("apiserver.crt")).unwrap());
         let http = reqwest::Client::builder().no_proxy().tls_certs_only(authority.unwrap()).timeout(PATIENCE);
-        let cluster = Self { url, http: http.build().unwrap(), _processes: [server, etcd], files };
+        let cluster = Self { port, url, http: http.build().unwrap(), _processes: [server, etcd], files };
         eventually("the API server is ready", async || cluster.exists("/readyz").await).await;
         cluster
     }
 
-    /// Applies `deploy/rbac.yaml`, binds its roles as its comments say, and returns its account's kubeconfig.
-    pub async fn admit_weir(&self, namespaces: &[&str]) -> NamedTempFile {
+    /// Applies `deploy/rbac.yaml`, binds its roles as its comments say, and returns its account's token.
+    pub async fn admit_weir(&self, namespaces: &[&str]) -> String {
         for manifest in include_str!("../../../deploy/rbac.yaml").split("\n---\n") {
             let path = match manifest.lines().find_map(|line| line.strip_prefix("kind: ")).unwrap() {
                 "Namespace" => "/api/v1/namespaces".into(),
@@ -98,9 +115,39 @@ impl ApiServer {
         let request = json!({"spec": {}}).to_string();
         let tokens = "/api/v1/namespaces/weir/serviceaccounts/weir/token";
         let issued = self.write(Method::POST, tokens, "application/json", request).await;
-        let cluster =
-            json!({"server": self.url, "certificate-authority": self.files.path().join("apiserver.crt")});
-        kubeconfig(cluster, text(&issued["status"]["token"]))
+        text(&issued["status"]["token"]).into()
+    }
+
+    pub fn kubeconfig(&self, token: &str) -> NamedTempFile {
+        kubeconfig(json!({"server": self.url, "certificate-authority": self.file("apiserver.crt")}), token)
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.files.path().join(name)
+    }
+
+    /// Server-side apply.
+    pub async fn apply(&self, path: &str, manager: &str, mut object: Value) {
+        object["metadata"]["name"] = path.rsplit('/').next().into();
+        let path = format!("{path}?force=true&fieldManager={manager}");
+        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object.to_string()).await;
+    }
+
+    pub async fn delete(&self, path: &str) {
+        self.write(Method::DELETE, path, "application/json", String::new()).await;
+    }
+
+    /// Sends a request that a stand-in recorded.
+    pub async fn replay(&self, sent: &Delivery) -> Reply {
+        let request = self.request(sent.method.clone(), &sent.path);
+        Reply::to(request.header("content-type", sent.header("content-type")).body(sent.body.clone())).await
+    }
+
+    /// The status that evicting this Pod in `prod` would get.
+    pub async fn rehearse_eviction(&self, pod: &str) -> u16 {
+        let path = format!("/api/v1/namespaces/prod/pods/{pod}/eviction?dryRun=All");
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        Reply::to(self.request(Method::POST, &path).json(&eviction)).await.status
     }
 
     /// Creates the object that is then found at `path`.

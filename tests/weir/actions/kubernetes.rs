@@ -1,6 +1,6 @@
 //! The Kubernetes actions on a real API server, with Weir holding only the roles in `deploy/rbac.yaml`.
 
-use super::api_server::{self, ApiServer};
+use super::api_server::{self, ApiServer, until_succeeded};
 use super::*;
 
 const PODS: &str = "/api/v1/namespaces/prod/pods";
@@ -13,7 +13,8 @@ const TOKEN: &str = "kubernetes.io/service-account-token";
 #[ignore = "needs scripts/test --all"]
 async fn every_action_has_its_effect_and_no_other() {
     let cluster = ApiServer::start().await;
-    let kubeconfig = cluster.admit_weir(&["prod", "staging"]).await;
+    let token = cluster.admit_weir(&["prod", "staging"]).await;
+    let kubeconfig = cluster.kubeconfig(&token);
     let service = Service::with_config(&api_server::config(kubeconfig.path())).await;
     let weir = service.tenant("acme");
 
@@ -24,6 +25,14 @@ async fn every_action_has_its_effect_and_no_other() {
     each_rule_keeps_its_part_of_a_policy(&cluster, &weir).await;
     only_the_accounts_own_tokens_are_revoked(&cluster, &weir).await;
     a_wrong_uid_touches_nothing(&cluster, &weir).await;
+    keys_and_values_are_as_kubernetes_has_them(&cluster, &weir).await;
+    the_shipped_role_checks_the_uid_of_every_kind_it_covers(&cluster, &weir).await;
+    a_pod_newer_than_the_dispatch_is_spared(&cluster, kubeconfig.path()).await;
+    kubernetes_policy::a_patch_replaces_what_it_names_and_nothing_else(&cluster, &weir).await;
+    kubernetes_policy::patches_at_the_same_time_all_stand(&cluster, &weir).await;
+    kubernetes_policy::a_policy_replaced_since_the_read_is_left_alone(&cluster).await;
+    kubernetes_proxy::proxies_are_honoured_but_never_for_loopback(&cluster, &token).await;
+    an_admission_webhook_delays_only_its_own_eviction(&cluster, &weir).await;
 }
 
 fn pod_spec(account: &str) -> Value {
@@ -126,9 +135,91 @@ async fn a_disruption_budget_throttles_an_eviction(cluster: &ApiServer, weir: &C
     assert!(cluster.exists(&path).await);
 
     cluster.set_status(budget, json!({"disruptionsAllowed": 1})).await;
-    eventually("the eviction succeeds", async || outcome(weir, &dispatched).await["status"] == "succeeded")
-        .await;
+    until_succeeded(weir, &dispatched).await;
     assert!(!cluster.exists(&path).await);
+}
+
+async fn an_admission_webhook_delays_only_its_own_eviction(cluster: &ApiServer, weir: &Client) {
+    create_pod(cluster, "guarded").await;
+    create_pod(cluster, "free").await;
+    let _webhook = admission_webhook::guard(cluster, "guarded").await;
+    let dispatched = weir.call("actions/dispatch", violation(&pod("guarded"), "evict", json!({}))).await;
+    let waiting = outcome(weir, &dispatched).await;
+    assert!(text(&waiting["throttle"]["rate_limit"]).contains("it is moving its data"), "{waiting}");
+    succeeds(weir, violation(&pod("free"), "evict", json!({}))).await;
+
+    cluster.delete(admission_webhook::REGISTRATION).await;
+    until_succeeded(weir, &dispatched).await;
+    assert!(!cluster.exists(&format!("{PODS}/guarded")).await);
+}
+
+/// The actions wait on a replica that cannot reach the cluster, and then run on one that can.
+async fn a_pod_newer_than_the_dispatch_is_spared(cluster: &ApiServer, kubeconfig: &std::path::Path) {
+    let mut cut_off = api_server::weir_calling(&format!("http://127.0.0.1:{}", free_port())).await;
+    let mut waiting = Vec::new();
+    for action in ["evict", "revoke-sa-token"] {
+        let weir = cut_off.tenant("acme");
+        let dispatched = weir.call("actions/dispatch", violation(&pod("web-0"), action, json!({}))).await;
+        waiting.push(with(&dispatched, outcome(&weir, &dispatched).await));
+    }
+    cut_off.replica.process.stop(Signal::SIGTERM).await;
+    sleep(1.0).await;
+    create_pod(cluster, "web-0").await;
+    let token = create_secret(cluster, "prod", "web-0", "web-0", TOKEN).await;
+
+    let replica = Replica::start(&cut_off.redis.url(), &api_server::config(kubeconfig)).await;
+    let weir = replica.tenant("acme");
+    for ids in waiting {
+        let failed = weir.until_status(&ids, "failed").await;
+        assert!(text(&failed["error"]).contains("created after the dispatch"), "{failed}");
+    }
+    assert!(cluster.exists(&token).await && cluster.exists(&format!("{PODS}/web-0")).await);
+
+    create_pod(cluster, "web-1").await;
+    succeeds(&weir, violation(&pod("web-1"), "evict", json!({}))).await;
+}
+
+async fn keys_and_values_are_as_kubernetes_has_them(cluster: &ApiServer, weir: &Client) {
+    create_pod(cluster, "plain").await;
+    let long = format!("{}.com/x", "a".repeat(64));
+    for (action, key) in [("label", "empty"), ("label", &long), ("annotate", "Example.com/x")] {
+        succeeds(weir, violation(&pod("plain"), action, json!({"key": key, "value": ""}))).await;
+    }
+    let metadata = json!({"labels": {"empty": "", long: ""}, "annotations": {"Example.com/x": ""}});
+    assert_has(&cluster.get(&format!("{PODS}/plain")).await["metadata"], metadata);
+}
+
+async fn the_shipped_role_checks_the_uid_of_every_kind_it_covers(cluster: &ApiServer, weir: &Client) {
+    let app = json!({"app": "any"});
+    let template = json!({"metadata": {"labels": app}, "spec": pod_spec("any")});
+    let workload = json!({"selector": {"matchLabels": app}, "template": template});
+    let job = json!({"template": {"spec": with(&pod_spec("any"), json!({"restartPolicy": "Never"}))}});
+    let cron_job = json!({"schedule": "@daily", "jobTemplate": {"spec": job}});
+    for (gvk, collection, spec) in [
+        ("v1/Service", "/api/v1/namespaces/prod/services", json!({"ports": [{"port": 80}]})),
+        ("v1/ConfigMap", "/api/v1/namespaces/prod/configmaps", Value::Null),
+        (
+            "v1/ReplicationController",
+            "/api/v1/namespaces/prod/replicationcontrollers",
+            json!({"template": template}),
+        ),
+        ("apps/v1/Deployment", "/apis/apps/v1/namespaces/prod/deployments", workload.clone()),
+        ("apps/v1/StatefulSet", "/apis/apps/v1/namespaces/prod/statefulsets", workload.clone()),
+        ("apps/v1/DaemonSet", "/apis/apps/v1/namespaces/prod/daemonsets", workload.clone()),
+        ("apps/v1/ReplicaSet", "/apis/apps/v1/namespaces/prod/replicasets", workload),
+        ("batch/v1/Job", "/apis/batch/v1/namespaces/prod/jobs", job),
+        ("batch/v1/CronJob", "/apis/batch/v1/namespaces/prod/cronjobs", cron_job),
+        ("networking.k8s.io/v1/NetworkPolicy", POLICIES, json!({})),
+        ("v1/Node", "/api/v1/nodes", json!({})),
+        ("v1/Namespace", "/api/v1/namespaces", json!({})),
+    ] {
+        let object = cluster.create(&format!("{collection}/any"), json!({"spec": spec})).await;
+        let target =
+            json!({"gvk": gvk, "namespace": "prod", "name": "any", "uid": object["metadata"]["uid"]});
+        for violation in on_pod(&target, "fence").into_iter().take(3) {
+            succeeds(&weir.tenant("platform"), violation).await;
+        }
+    }
 }
 
 async fn each_rule_keeps_its_part_of_a_policy(cluster: &ApiServer, weir: &Client) {

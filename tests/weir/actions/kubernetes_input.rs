@@ -1,11 +1,7 @@
-//! What the Kubernetes actions refuse outright, and how they take an API server that is down or overloaded.
+//! What the Kubernetes actions refuse outright, which needs no API server.
 
+use super::api_server::weir_calling;
 use super::*;
-
-async fn weir_calling(server: &str) -> Service {
-    let kubeconfig = api_server::kubeconfig(json!({"server": server}), "hunter2");
-    Service::with_config(&api_server::config(kubeconfig.path())).await
-}
 
 async fn weir_without_a_cluster() -> Service {
     weir_calling(&format!("http://127.0.0.1:{}", free_port())).await
@@ -27,6 +23,7 @@ fn policy(params: Value) -> Value {
 async fn bad_input_is_refused_by_field_and_nothing_is_stored() {
     let weir = weir_without_a_cluster().await;
     let metadata = |metadata: Value| policy(json!({"patch": {"metadata": metadata}}));
+    let spec = |spec: Value| policy(json!({"patch": {"spec": spec}}));
     for (violation, field) in [
         (label(json!({})), "params.key"),
         (label(json!({"key": "a b"})), "params.key"),
@@ -49,6 +46,18 @@ async fn bad_input_is_refused_by_field_and_nothing_is_stored() {
         (policy(json!({"patch": {"spec": []}})), "params.patch.spec"),
         (policy(json!({"patch": {"kind": "Secret"}})), "params.patch.kind"),
         (metadata(json!({"namespace": "dev"})), "params.patch.metadata.namespace"),
+        (spec(json!({"ingress": [null]})), "params.patch.spec.ingress"),
+        (spec(json!({"egres": null})), "params.patch.spec.egres"),
+        (spec(json!({"podSelector": null})), "params.patch.spec.podSelector"),
+        (spec(json!({"podSelector": "app"})), "params.patch.spec.podSelector"),
+        (spec(json!({"podSelector": {"app": "api"}})), "params.patch.spec.podSelector"),
+        (
+            spec(json!({"podSelector": {"matchLabels": {}, "matchExpressions": []}})),
+            "params.patch.spec.podSelector",
+        ),
+        (spec(json!({"podSelector": {"matchLabels": {"app": null}}})), "params.patch.spec.podSelector"),
+        (metadata(json!({"labels": {"$patch": "replace"}})), "params.patch"),
+        (on_pod(json!({}), "annotate", json!({"key": "a_b.com/x"})), "params.key"),
         (metadata(json!({"name": "other"})), "params.patch.metadata.name"),
         (metadata(json!({"ownerReferences": []})), "params.patch.metadata.ownerReferences"),
     ] {
@@ -87,19 +96,9 @@ async fn weir_starts_without_its_api_server() {
     assert_eq!(column(actions, "type"), types);
     assert_eq!(column(actions, "idempotent"), json!([true, false, true, true, false]));
     assert_eq!(column(actions, "window"), json!([5, 30, 5, 30, 60]));
-    fails(&weir, on_pod(json!({}), "evict", json!({})), "cannot connect to Kubernetes").await;
-}
-
-#[tokio::test]
-async fn an_overloaded_server_is_no_disruption_budget_and_gets_one_eviction() {
-    let status = json!({"code": 429, "reason": "TooManyRequests", "details": {"retryAfterSeconds": 1}});
-    let server = Hook::answering([
-        Answer::status(200).body(r#"{"metadata": {"uid": "u"}}"#),
-        Answer::status(429).header("retry-after", "1").body(&status.to_string()),
-    ])
-    .await;
-    let weir = weir_calling(&server.url).await;
-    fails(&weir.tenant("acme"), on_pod(json!({}), "evict", json!({})), "429").await;
-    let paths: Vec<_> = server.deliveries().into_iter().map(|delivery| delivery.path).collect();
-    assert_eq!(paths, ["/api/v1/namespaces/prod/pods/api", "/api/v1/namespaces/prod/pods/api/eviction"]);
+    let waiting = perform(&weir, on_pod(json!({}), "evict", json!({}))).await;
+    assert!(
+        text(&waiting["throttle"]["rate_limit"]).starts_with("cannot connect to Kubernetes"),
+        "{waiting}"
+    );
 }

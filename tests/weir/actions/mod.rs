@@ -1,5 +1,7 @@
 //! The seven actions, each checked at the service that it acts on.
 
+#[cfg(feature = "kubernetes")]
+mod admission_webhook;
 mod alertmanager;
 #[cfg(feature = "kubernetes")]
 mod api_server;
@@ -7,7 +9,13 @@ mod config;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 #[cfg(feature = "kubernetes")]
+mod kubernetes_faults;
+#[cfg(feature = "kubernetes")]
 mod kubernetes_input;
+#[cfg(feature = "kubernetes")]
+mod kubernetes_policy;
+#[cfg(feature = "kubernetes")]
+mod kubernetes_proxy;
 mod webhook;
 
 use crate::support::*;
