@@ -1,6 +1,7 @@
 //! The config file. A mistake in it stops start-up, with the line and the fix.
 
 mod actions;
+mod secret;
 mod tokens;
 mod work;
 
@@ -10,6 +11,7 @@ use anyhow::{Context, anyhow};
 use serde::Deserialize;
 
 pub use actions::*;
+pub use secret::Secret;
 pub use tokens::{Grant, Role, Tenants, Token};
 
 use crate::{
