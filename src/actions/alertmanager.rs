@@ -2,31 +2,92 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
+use reqwest::Method;
 use serde_json::json;
+use tokio::time::timeout;
 use url::Url;
 
 use super::{
     action::{Action, Done, Job},
-    fault::Fault,
+    fault::{Delay, Fault},
     params::no_params,
-    post::{Endpoint, send},
+    post::{Deadline, Endpoint, Reuse},
+    reply::fault_of_reply,
 };
 use crate::error::Result;
 
 /// A violation that lasts is sent once a window. Its alert outlives a missed one, and so does not flap.
 const WINDOWS_FIRING: u32 = 3;
 
+/// How long the other Alertmanagers get once one has accepted the alert.
+const GRACE: Duration = Duration::from_secs(1);
+
 pub struct Alertmanager {
-    endpoint: Endpoint,
+    endpoints: Vec<Endpoint>,
     lifetime: Duration,
+    time_limit: Duration,
 }
 
 impl Alertmanager {
-    pub fn new(mut url: Url, window: Duration) -> anyhow::Result<Self> {
-        url.set_path(&format!("{}/api/v2/alerts", url.path().trim_end_matches('/')));
-        Ok(Self { endpoint: Endpoint::new(url)?, lifetime: window * WINDOWS_FIRING })
+    pub fn new<'a>(
+        urls: impl Iterator<Item = &'a Url>,
+        window: Duration,
+        time_limit: Duration,
+    ) -> anyhow::Result<Self> {
+        let endpoints = urls.cloned().map(|mut url| {
+            url.set_path(&format!("{}/api/v2/alerts", url.path().trim_end_matches('/')));
+            Endpoint::new("Alertmanager", url, Reuse::Connections, time_limit)
+        });
+        Ok(Self {
+            endpoints: endpoints.collect::<anyhow::Result<_>>()?,
+            lifetime: window * WINDOWS_FIRING,
+            time_limit,
+        })
+    }
+
+    async fn post_to_all(&self, alerts: String) -> Result<Done, Fault> {
+        let deadline = Deadline::after(self.time_limit);
+        let mut posts: FuturesUnordered<_> =
+            self.endpoints.iter().map(|endpoint| post(endpoint, alerts.clone())).collect();
+        let mut faults = Vec::new();
+        loop {
+            match posts.next().await {
+                Some(Ok(())) => break,
+                Some(Err(fault)) => faults.push(fault),
+                None => return Err(faults.into_iter().reduce(combined).expect("there is at least one URL")),
+            }
+        }
+        let (mut accepted, all) = (1, self.endpoints.len());
+        let others = async {
+            while let Some(outcome) = posts.next().await {
+                accepted += usize::from(outcome.is_ok());
+            }
+        };
+        let _ = timeout(deadline.spare(GRACE), others).await;
+        let detail = (accepted < all).then(|| format!("{accepted} of {all} Alertmanagers accepted it"));
+        Ok(Done { detail, output: None })
+    }
+}
+
+async fn post(endpoint: &Endpoint, alerts: String) -> Result<(), Fault> {
+    let reply = endpoint.send(endpoint.request(Method::POST, alerts)).await?;
+    fault_of_reply(&reply, endpoint.receiver).map_or(Ok(()), Err)
+}
+
+/// The fault of two Alertmanagers together. The action goes on while either may still accept the alert,
+/// and counts as not done only if neither can have taken it. One's `Retry-After` does not hold back the other.
+fn combined(one: Fault, other: Fault) -> Fault {
+    use Fault::{Away, Failed, Gateway, Refused};
+
+    match (one, other) {
+        (Away(Delay { cause, .. }), Away(_) | Refused(_)) | (Refused(_), Away(Delay { cause, .. })) => {
+            Away(cause.into())
+        }
+        (Away(delay) | Gateway(delay), _) | (_, Away(delay) | Gateway(delay)) => Gateway(delay.cause.into()),
+        (Refused(_), fault) | (fault, Refused(_)) => fault,
+        (Failed(_), fault) | (fault, _) => fault,
     }
 }
 
@@ -51,9 +112,7 @@ impl Action for Alertmanager {
             "startsAt": format!("{now:.3}"),
             "endsAt": format!("{:.3}", now + self.lifetime),
         }]);
-        Box::pin(async move {
-            send(self.endpoint.post(alerts.to_string()), "Alertmanager").await.map(|()| Done::default())
-        })
+        Box::pin(self.post_to_all(alerts.to_string()))
     }
 }
 

@@ -9,12 +9,11 @@ use super::kubernetes;
 use super::{
     action::{Action, Configured},
     alertmanager::Alertmanager,
-    post::Endpoint,
     webhook::Webhook,
 };
 use crate::{
     config::{ActionConfig, BuiltIn, Config},
-    model::{MINUTE, Tenant},
+    model::{ActionName, MINUTE, Tenant},
 };
 
 pub struct Actions(BTreeMap<String, Configured>);
@@ -34,7 +33,7 @@ impl Actions {
                 None => (settings.idempotent(), 30),
             };
             let window = settings.window().unwrap_or(Duration::from_secs(default_window));
-            let action = (build(built_in, settings, window, config).await)
+            let action = (build(name.as_ref(), settings, window, config).await)
                 .with_context(|| format!("cannot set up the action `{name}`"))?;
             let (name, tenants) = (name.to_string(), settings.tenants.clone());
             let (max_wait, tries, workers) = (settings.max_wait(), settings.tries(), settings.workers());
@@ -56,19 +55,18 @@ impl Actions {
     }
 }
 
-#[cfg_attr(not(feature = "kubernetes"), expect(unused_variables))]
 async fn build(
-    built_in: Option<BuiltIn>,
+    name: &ActionName,
     settings: &ActionConfig,
     window: Duration,
     config: &Config,
 ) -> anyhow::Result<Box<dyn Action>> {
-    let url = || settings.url().cloned().context("it has no `url`");
+    let time_limit = config.dispatch.action_timeout.get();
     #[cfg(feature = "kubernetes")]
     let cluster = || kubernetes::Cluster::new(&config.kubernetes);
-    Ok(match built_in {
-        None => Box::new(Webhook::new(Endpoint::new(url()?)?, settings.signing_key())?),
-        Some(BuiltIn::Alertmanager) => Box::new(Alertmanager::new(url()?, window)?),
+    Ok(match settings.built_in(name) {
+        None => Box::new(Webhook::new(name, settings, time_limit)?),
+        Some(BuiltIn::Alertmanager) => Box::new(Alertmanager::new(settings.urls(), window, time_limit)?),
         #[cfg(feature = "kubernetes")]
         Some(BuiltIn::Label) => Box::new(kubernetes::Label(cluster().await?)),
         #[cfg(feature = "kubernetes")]

@@ -8,6 +8,8 @@ mod fault;
 mod kubernetes;
 mod params;
 mod post;
+mod redact;
+mod reply;
 mod violation;
 mod webhook;
 

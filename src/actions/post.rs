@@ -1,45 +1,101 @@
-//! One POST to a configured URL.
+//! Sending JSON to a configured URL.
 
-use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE, redirect, retry};
-use url::Url;
+use std::time::{Duration, Instant};
 
-use super::fault::{CONNECT_TIMEOUT, Fault, fault_of, root_cause};
+use reqwest::{
+    Client, Method, RequestBuilder, Response,
+    header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
+    redirect, retry,
+};
+use url::{Host, Url};
+
+use super::fault::{CONNECT_TIMEOUT, Fault, root_cause};
+
+/// A wait's cause is shown in lists, and a TLS error can name every host of a certificate.
+const MOST_CAUSE_BYTES: usize = 80;
 
 pub struct Endpoint {
+    /// What errors call it, since they cannot show the URL.
+    pub receiver: &'static str,
     client: Client,
     url: Url,
 }
 
+/// A receiver may close an idle connection just as a request leaves on it, and then nobody knows whether the
+/// request arrived. So only an action that may be repeated reuses connections.
+pub enum Reuse {
+    Connections,
+    Nothing,
+}
+
 impl Endpoint {
-    pub fn new(url: Url) -> anyhow::Result<Self> {
-        let client = Client::builder()
+    /// `time_limit` is what the worker gives one try.
+    pub fn new(receiver: &'static str, url: Url, reuse: Reuse, time_limit: Duration) -> anyhow::Result<Self> {
+        let mut client = Client::builder()
             .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
+            .connect_timeout(CONNECT_TIMEOUT.min(time_limit * 3 / 4))
             .redirect(redirect::Policy::none())
             // Only the dispatcher knows whether an action may be repeated.
-            .retry(retry::never())
-            .build()?;
-        Ok(Self { client, url })
+            .retry(retry::never());
+        let mut headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        if let Reuse::Nothing = reuse {
+            client = client.pool_max_idle_per_host(0);
+            // The side that closes first cannot use its port for a minute. This asks the receiver to be that side.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        if is_loopback(&url) {
+            client = client.no_proxy();
+        }
+        Ok(Self { receiver, client: client.default_headers(headers).build()?, url })
     }
 
-    pub fn post(&self, json: String) -> RequestBuilder {
-        self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(json)
+    pub fn request(&self, method: Method, json: String) -> RequestBuilder {
+        self.client.request(method, self.url.clone()).body(json)
+    }
+
+    /// Gives the reply as soon as its status has come, whichever that is.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        request.send().await.map_err(|error| {
+            let (receiver, error) = (self.receiver, error.without_url());
+            let mut cause = root_cause(&error);
+            cause.truncate(cause.floor_char_boundary(MOST_CAUSE_BYTES));
+            if sent_nothing(&error) {
+                Fault::Away(format!("cannot connect to {receiver}: {cause}").into())
+            } else {
+                Fault::Unknown(format!("{receiver} did not answer: {cause}"))
+            }
+        })
     }
 }
 
-/// The reply's body is never read: tenants see the fault, and the receiver is the operator's.
-pub async fn send(request: RequestBuilder, receiver: &str) -> Result<(), Fault> {
-    let response = request.send().await.map_err(|error| match error.without_url() {
-        error if error.is_connect() => {
-            Fault::Away(format!("cannot connect to {receiver}: {}", root_cause(&error)).into())
-        }
-        error => Fault::Unknown(format!("{receiver} did not answer: {}", root_cause(&error))),
-    })?;
-    match response.status() {
-        status if status.is_success() => Ok(()),
-        status if status.is_redirection() => Err(Fault::Failed(format!(
-            "{receiver} answered {status}, and Weir follows no redirect; configure the final URL"
-        ))),
-        status => Err(fault_of(status.as_u16(), format!("{receiver} answered {status}"), None)),
+/// hyper calls a request canceled if its connection closed before any of it was written.
+fn sent_nothing(error: &reqwest::Error) -> bool {
+    let mut causes = anyhow::Chain::new(error);
+    error.is_connect() || causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        None => false,
+    }
+}
+
+/// When the worker will call this try's outcome unknown.
+#[derive(Clone, Copy)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    pub fn after(time_limit: Duration) -> Self {
+        Self(Instant::now() + time_limit)
+    }
+
+    /// How long a try that knows its outcome may wait for more, and still report in time.
+    /// One that is late already has nothing to lose.
+    pub fn spare(self, most: Duration) -> Duration {
+        self.0.checked_duration_since(Instant::now()).map_or(most, |left| most.min(left / 2))
     }
 }

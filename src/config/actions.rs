@@ -1,17 +1,50 @@
 //! The `[actions.*]` and `[kubernetes]` sections: what Weir may do, for whom, and where.
 
-use std::{collections::BTreeMap, ops::Range, path::PathBuf, time::Duration};
+mod request;
+mod reserved;
+mod written;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::anyhow;
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use serde::{Deserialize, Deserializer, de::Error as _};
-use toml::{Spanned, Value};
+use toml::Spanned;
 use url::Url;
 
-use super::{Config, Mistake, Setting, Tenants};
+pub use self::reserved::NAMESPACE;
+use self::{
+    request::{Headers, Method, Secrets, SigningKey, Urls},
+    written::Written,
+};
+use super::{Config, Mistake, Secret, Setting, Tenants};
 use crate::{
+    expression::template::Template,
     input::{Count, Field, choice},
     model::{ActionName, DAY, Span, SpanOrZero, Tenant},
 };
+
+/// What the expressions of a `body` read. Those of a `capture` read `reply` too.
+const BODY_VARIABLES: &[&str] = &[
+    "tenant",
+    "type",
+    "execution_id",
+    "activity_id",
+    "rule",
+    "gvk",
+    NAMESPACE,
+    "name",
+    "uid",
+    "severity",
+    "message",
+    "data",
+    "params",
+];
 
 choice! {
     pub enum BuiltIn {
@@ -39,9 +72,20 @@ pub struct ActionConfig {
     max_wait: Option<Setting<SpanOrZero<{ 5 * DAY }, 1>>>,
     tries: Option<Setting<Count<1, 100>>>,
     workers: Option<Setting<Count<1, 4096>>>,
-    url: Option<Spanned<Endpoint>>,
+    url: Option<Spanned<Urls>>,
+    method: Option<Spanned<Setting<Method>>>,
+    headers: Option<Spanned<Headers>>,
+    secrets: Option<Spanned<Secrets>>,
+    body: Option<Written>,
+    capture: Option<Written>,
     secret: Option<Spanned<SigningKey>>,
     idempotent: Option<Spanned<Setting<bool>>>,
+}
+
+/// A webhook's `body` and `capture`, compiled.
+pub struct Templates {
+    pub body: Option<Template>,
+    pub capture: Option<Template>,
 }
 
 impl ActionConfig {
@@ -66,12 +110,55 @@ impl ActionConfig {
         self.workers.map_or(usize::MAX, |workers| workers.get() as usize)
     }
 
-    pub fn url(&self) -> Option<&Url> {
-        self.url.as_ref().map(|url| &url.as_ref().0)
+    /// Only `alertmanager` can have more than one.
+    pub fn urls(&self) -> impl Iterator<Item = &Url> {
+        self.url.iter().flat_map(|urls| &urls.as_ref().each).map(|url| &url.value)
+    }
+
+    pub fn method(&self) -> reqwest::Method {
+        match self.method.as_ref().map(|method| method.as_ref().0) {
+            None | Some(Method::Post) => reqwest::Method::POST,
+            Some(Method::Put) => reqwest::Method::PUT,
+            Some(Method::Patch) => reqwest::Method::PATCH,
+        }
+    }
+
+    pub fn headers(&self) -> HeaderMap {
+        let headers = self.headers.iter().flat_map(|headers| &headers.as_ref().0);
+        headers.map(|(name, header)| (name.clone(), header.value.clone())).collect()
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &(String, Secret)> {
+        self.secrets.iter().flat_map(|secrets| &secrets.as_ref().0)
     }
 
     pub fn signing_key(&self) -> Option<&[u8]> {
-        self.secret.as_ref().map(|secret| secret.as_ref().0.as_slice())
+        self.secret.as_ref().map(|secret| secret.as_ref().0.value.as_slice())
+    }
+
+    /// The files that its settings were read from.
+    #[expect(dead_code)]
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let urls = self.url.iter().flat_map(|urls| &urls.as_ref().each).map(|url| &url.secret);
+        let headers = self.headers.iter().flat_map(|headers| &headers.as_ref().0);
+        urls.chain(headers.map(|(_, header)| &header.secret))
+            .chain(self.secret.iter().map(|key| &key.as_ref().0.secret))
+            .chain(self.secrets().map(|(_, secret)| secret))
+            .filter_map(Secret::file)
+    }
+
+    pub fn templates(&self, name: &ActionName) -> anyhow::Result<Templates> {
+        self.compile(name).map_err(|Mistake(_, message)| anyhow!(message))
+    }
+
+    fn compile(&self, name: &ActionName) -> Result<Templates, Mistake> {
+        let secrets: Vec<_> = self.secrets().map(|(name, _)| name.as_str()).collect();
+        let body = (self.body.as_ref())
+            .map(|body| body.compile(&format!("the body of `{name}`"), BODY_VARIABLES, &secrets));
+        let variables = [BODY_VARIABLES, &["reply"]].concat();
+        let capture = (self.capture.as_ref())
+            .map(|capture| capture.compile(&format!("the capture of `{name}`"), &variables, &[]));
+        Ok(Templates { body: body.transpose()?, capture: capture.transpose()? })
     }
 
     pub fn idempotent(&self) -> bool {
@@ -86,13 +173,24 @@ impl ActionConfig {
             return Err(mistake(format!("is not built in; add kind = \"webhook\", or name {names}")));
         }
         let posts = matches!(built_in, None | Some(BuiltIn::Alertmanager));
+        let of_webhooks = [
+            span(&self.secret),
+            span(&self.idempotent),
+            span(&self.method),
+            span(&self.headers),
+            span(&self.secrets),
+            self.body.as_ref().map(Written::span),
+            self.capture.as_ref().map(Written::span),
+        ];
         let misplaced = [
             (span(&self.url).filter(|_| !posts), "webhooks and `alertmanager`"),
-            (span(&self.secret).filter(|_| built_in.is_some()), "webhooks"),
-            (span(&self.idempotent).filter(|_| built_in.is_some()), "webhooks"),
+            (of_webhooks.into_iter().flatten().next().filter(|_| built_in.is_some()), "webhooks"),
         ];
         if let Some((Some(span), owners)) = misplaced.into_iter().find(|(span, _)| span.is_some()) {
             return Err(Mistake(span, format!("this is only for {owners}; remove it from `{name}`")));
+        }
+        if built_in.is_none() {
+            self.check_webhook(name.as_ref())?;
         }
         match self.url {
             Some(_) => Ok(()),
@@ -100,37 +198,39 @@ impl ActionConfig {
             None => kubernetes.serves(&self.tenants).map_err(mistake),
         }
     }
+
+    fn check_webhook(&self, name: &ActionName) -> Result<(), Mistake> {
+        let url_logs_in = self.urls().any(|url| url.password().is_some() || !url.username().is_empty());
+        let is_quoted_json = |body: &&Written| {
+            body.json().as_str().is_some_and(|text| text.trim_start().starts_with(['{', '[']))
+        };
+        let mistakes = [
+            (
+                self.url.as_ref().filter(|urls| urls.as_ref().is_list).map(Spanned::span),
+                "only `alertmanager` takes a list; give each URL a webhook of its own",
+            ),
+            (
+                span(&self.headers).filter(|_| url_logs_in && self.headers().contains_key(AUTHORIZATION)),
+                "the user in `url` is sent as `Authorization` too; remove one of the two",
+            ),
+            (
+                span(&self.secrets).filter(|_| self.body.is_none()),
+                "only a `body` can use these; add one, or remove them",
+            ),
+            (
+                self.body.as_ref().filter(is_quoted_json).map(Written::span),
+                "this would be sent as one JSON string; write a table, such as { text = \"${message}\" }",
+            ),
+        ];
+        match mistakes.into_iter().find_map(|(span, message)| Some(Mistake(span?, message.into()))) {
+            Some(mistake) => Err(mistake),
+            None => self.compile(name).map(drop),
+        }
+    }
 }
 
 fn span<T>(setting: &Option<Spanned<T>>) -> Option<Range<usize>> {
     setting.as_ref().map(Spanned::span)
-}
-
-/// A URL may hold a password or a key, so no message quotes it.
-struct Endpoint(Url);
-
-impl<'de> Deserialize<'de> for Endpoint {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let url = Value::deserialize(from)?.as_str().and_then(|text| Url::parse(text).ok());
-        url.filter(|url| matches!(url.scheme(), "http" | "https")).map(Self).ok_or_else(|| {
-            D::Error::custom("this is no HTTP URL; write http:// or https://, a host, and any port and path")
-        })
-    }
-}
-
-/// A secret in the form of Standard Webhooks.
-struct SigningKey(Vec<u8>);
-
-impl<'de> Deserialize<'de> for SigningKey {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let secret = Value::deserialize(from)?;
-        let key = secret.as_str().and_then(|text| BASE64_STANDARD.decode(text.strip_prefix("whsec_")?).ok());
-        key.filter(|key| !key.is_empty()).map(Self).ok_or_else(|| {
-            D::Error::custom(
-                "this is no signing secret; write whsec_ and then what `openssl rand -base64 32` prints",
-            )
-        })
-    }
 }
 
 #[derive(Default, Deserialize)]

@@ -14,12 +14,11 @@ mod output;
 mod pattern;
 mod program;
 mod syntax;
-#[allow(dead_code)]
 pub mod template;
 mod value;
 
 pub use key::{Data, KeyChecker, evaluate_key};
-pub use syntax::has_expression;
+pub use syntax::{has_expression, next_expression};
 
 #[cfg(test)]
 mod tests;

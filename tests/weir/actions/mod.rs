@@ -5,7 +5,9 @@ mod admission_webhook;
 mod alertmanager;
 #[cfg(feature = "kubernetes")]
 mod api_server;
+mod body;
 mod config;
+mod destinations;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 #[cfg(feature = "kubernetes")]
@@ -16,6 +18,8 @@ mod kubernetes_input;
 mod kubernetes_policy;
 #[cfg(feature = "kubernetes")]
 mod kubernetes_proxy;
+mod network;
+mod secrets;
 mod webhook;
 
 use crate::support::*;
@@ -24,6 +28,36 @@ use crate::support::*;
 fn violation(target: &Value, action: &str, params: Value) -> Value {
     let rule = format!("rule-{}", rand::random::<u64>());
     with(&json!({"rule": rule, "actions": [{"type": action, "params": params}]}), target.clone())
+}
+
+fn webhook_config(url: &str, settings: &str) -> String {
+    format!("[actions.case]\nkind = 'webhook'\ntenants = ['*']\nurl = '{url}'\n{settings}")
+}
+
+async fn weir_posting_to(url: &str, settings: &str) -> Service {
+    Service::with_config(&webhook_config(url, settings)).await
+}
+
+/// A replica with these environment variables, and with no proxy but one that they name.
+async fn weir_with_env(config: &str, variables: &[(&str, &str)]) -> Service {
+    let (redis, file) = (Redis::start().await, temp_file(config));
+    let mut command = serve_command(&redis.url());
+    for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
+        command.env_remove(name).env_remove(name.to_lowercase());
+    }
+    command.arg("--config").arg(file.path()).envs(variables.iter().copied());
+    Service { replica: Replica::spawn(&mut command).await, redis }
+}
+
+fn case() -> Value {
+    violation(&pod("api"), "case", json!({}))
+}
+
+/// Asserts that the action waits for its receiver, and returns the cause.
+async fn waits(weir: &Client, violation: Value) -> String {
+    let activity = perform(weir, violation).await;
+    assert_has(&activity, json!({"status": "throttled"}));
+    text(&activity["throttle"]["rate_limit"]).into()
 }
 
 fn pod(name: &str) -> Value {

@@ -6,17 +6,6 @@ use super::*;
 
 const KEY: &str = "thirty-two bytes of signing key!";
 
-async fn weir_posting_to(url: &str, settings: &str) -> Service {
-    Service::with_config(&format!(
-        "[actions.case]\nkind = 'webhook'\ntenants = ['*']\nurl = '{url}'\n{settings}"
-    ))
-    .await
-}
-
-fn case() -> Value {
-    violation(&pod("api"), "case", json!({}))
-}
-
 #[tokio::test]
 async fn the_body_holds_the_violation_and_its_params_digit_for_digit() {
     let hook = Hook::start().await;
@@ -68,7 +57,9 @@ async fn the_idempotency_key_is_one_per_activity_whatever_the_try() {
     let hook = Hook::answering([503, 429, 204].map(Answer::status)).await;
     let weir = weir_posting_to(&hook.url, "idempotent = true").await;
     let same = with(&case(), json!({"execution_id": "run"}));
-    succeeds(&weir.tenant("acme"), same.clone()).await;
+    let acme = weir.tenant("acme");
+    let dispatched = acme.call("actions/dispatch", same.clone()).await;
+    acme.until_status(&with(&dispatched["results"][0], json!({"execution_id": "run"})), "succeeded").await;
     succeeds(&weir.tenant("globex"), same).await;
 
     let deliveries = hook.deliveries();
@@ -97,7 +88,9 @@ async fn by_default_a_webhook_is_sent_once_and_its_reply_is_not_shown() {
 
 #[tokio::test]
 async fn a_failure_never_shows_the_url() {
-    let weir = weir_posting_to(&format!("http://me:hunter2@127.0.0.1:{}/hunter2", free_port()), "").await;
+    let weir =
+        weir_posting_to(&format!("http://me:hunter2@127.0.0.1:{}/hunter2", free_port()), "max_wait = 0")
+            .await;
     let error = fails(&weir, case(), "cannot connect").await;
     let process = &weir.replica.process;
     assert!(!(error + &process.stdout() + &process.stderr()).contains("hunter2"));

@@ -1,0 +1,138 @@
+//! The settings that make up an action's HTTP request. Each may hold a credential, so no message quotes one.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::header::{HeaderName, HeaderValue};
+use serde::{Deserialize, Deserializer, de::Error as _};
+use toml::Value;
+use url::Url;
+
+use crate::{config::Secret, expression::has_expression, input::choice};
+
+choice! {
+    pub enum Method {
+        Post = "POST",
+        Put = "PUT",
+        Patch = "PATCH",
+    }
+}
+
+/// A setting in the form that a request needs, beside the text that it was made from.
+pub struct Parsed<T> {
+    pub value: T,
+    pub secret: Secret,
+}
+
+impl<T> Parsed<T> {
+    fn read(written: &Value, parse: impl Fn(&str) -> Option<T>, complaint: &str) -> Result<Self, String> {
+        let secret = Secret::read(written)?;
+        Ok(Self { value: parse(secret.expose()).ok_or(complaint)?, secret })
+    }
+}
+
+/// One URL, or a list of at least one.
+pub struct Urls {
+    pub each: Vec<Parsed<Url>>,
+    pub is_list: bool,
+}
+
+impl<'de> Deserialize<'de> for Urls {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let read = |written: &Value| {
+            Parsed::read(
+                written,
+                |text| Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")),
+                "this is no HTTP URL; write http:// or https://, a host, and any port and path",
+            )
+        };
+        let written = Value::deserialize(from)?;
+        let each = match &written {
+            Value::Array(list) if list.is_empty() => Err("the list is empty; add a URL".into()),
+            Value::Array(list) => (list.iter().zip(1..))
+                .map(|(item, place)| read(item).map_err(|complaint| format!("item {place}: {complaint}")))
+                .collect(),
+            one => read(one).map(|url| vec![url]),
+        };
+        Ok(Self { each: each.map_err(D::Error::custom)?, is_list: written.is_array() })
+    }
+}
+
+/// A secret in the form of Standard Webhooks.
+pub struct SigningKey(pub Parsed<Vec<u8>>);
+
+impl<'de> Deserialize<'de> for SigningKey {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let key = Parsed::read(
+            &Value::deserialize(from)?,
+            |text| BASE64_STANDARD.decode(text.strip_prefix("whsec_")?).ok().filter(|key| !key.is_empty()),
+            "this is no signing secret; write whsec_ and then what `openssl rand -base64 32` prints",
+        );
+        key.map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// They frame the request, or let the receiver check it.
+const OWN_HEADERS: [&str; 7] = [
+    "connection",
+    "content-length",
+    "transfer-encoding",
+    "idempotency-key",
+    "webhook-id",
+    "webhook-signature",
+    "webhook-timestamp",
+];
+
+/// The headers that the operator adds.
+pub struct Headers(pub Vec<(HeaderName, Parsed<HeaderValue>)>);
+
+impl<'de> Deserialize<'de> for Headers {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let Value::Table(table) = Value::deserialize(from)? else {
+            return Err(D::Error::custom("write a table, such as { Authorization = { env = \"TOKEN\" } }"));
+        };
+        let mut headers = Vec::new();
+        for (name, written) in &table {
+            // A name that is not valid may be a whole header, with its value.
+            let name = HeaderName::try_from(name).map_err(|_| {
+                D::Error::custom("a header's name is not valid; use only letters, digits and `-`")
+            })?;
+            let value = if OWN_HEADERS.contains(&name.as_str()) {
+                Err("Weir sets it itself; remove it".into())
+            } else if headers.iter().any(|(earlier, _)| *earlier == name) {
+                Err("it is set twice; remove one".into())
+            } else {
+                header_value(written)
+            };
+            let value =
+                value.map_err(|complaint| D::Error::custom(format!("the header `{name}`: {complaint}")))?;
+            headers.push((name, value));
+        }
+        Ok(Self(headers))
+    }
+}
+
+fn header_value(written: &Value) -> Result<Parsed<HeaderValue>, String> {
+    if written.as_str().is_some_and(has_expression) {
+        return Err("it takes no expression; write its whole value as text, { env = } or { file = }".into());
+    }
+    let complaint = "it holds a line break or another control character; remove that";
+    let mut parsed =
+        Parsed::read(written, |text| HeaderValue::from_str(text.trim_matches(' ')).ok(), complaint)?;
+    parsed.value.set_sensitive(true);
+    Ok(parsed)
+}
+
+/// Values by name, for the slots in a `body`.
+pub struct Secrets(pub Vec<(String, Secret)>);
+
+impl<'de> Deserialize<'de> for Secrets {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let Value::Table(table) = Value::deserialize(from)? else {
+            return Err(D::Error::custom("write a table, such as { key = { env = \"ROUTING_KEY\" } }"));
+        };
+        let secrets = table.into_iter().map(|(name, written)| match Secret::read(&written) {
+            Ok(secret) => Ok((name, secret)),
+            Err(complaint) => Err(D::Error::custom(format!("the secret `{name}`: {complaint}"))),
+        });
+        secrets.collect::<Result<_, _>>().map(Self)
+    }
+}

@@ -1,0 +1,146 @@
+//! Each file of `examples/destinations`, as shipped, against a receiver that refuses what its service would.
+
+use super::*;
+
+const HOSTILE: &str =
+    "\"quoted\" \\ ${tenant} ${secrets.key} <!channel> <https://a.example|b> &amp; *c* [d](e) {code}";
+const ROUTING_KEY: &str = "0123456789abcdef0123456789abcdef";
+const JIRA_LOGIN: &str = "Basic bWVAZXhhbXBsZS5jb206YXBpLXRva2Vu";
+
+fn violations() -> [Value; 5] {
+    let long = |unit: &str, count| {
+        let part = unit.repeat(512);
+        json!({"rule": part, "namespace": part, "name": part, "message": unit.repeat(count)})
+    };
+    [
+        json!({"rule": "root", "namespace": "prod", "name": "api", "severity": "high", "message": format!("{HOSTILE}\r\nend")}),
+        json!({"rule": "bare", "name": "host-1"}),
+        json!({"rule": HOSTILE.replace('|', " "), "name": "<@U1>", "severity": "CRITICAL", "message": "\u{1}".repeat(2500)}),
+        long("&", 14_000),
+        long("😀", 2_300),
+    ]
+}
+
+/// Sends every violation through the example. Returns the first one's body and activity.
+async fn deliver(
+    action: &str,
+    path: &str,
+    status: u16,
+    receive: fn(&Delivery) -> Option<Value>,
+) -> (Value, Value) {
+    let hook = Hook::scripted(move |_, delivery| match receive(delivery) {
+        Some(reply) if delivery.header("content-type") == "application/json" => {
+            Answer::status(status).body(&reply.to_string())
+        }
+        _ => Answer::status(400),
+    })
+    .await;
+    let file = format!("{}/examples/destinations/{action}.toml", env!("CARGO_MANIFEST_DIR"));
+    let (variable, url) = (format!("{}_URL", action.to_uppercase()), format!("{}{path}", hook.url));
+    let variables =
+        [(&*variable, &*url), ("PAGERDUTY_ROUTING_KEY", ROUTING_KEY), ("JIRA_AUTHORIZATION", JIRA_LOGIN)];
+    let weir = weir_with_env(&std::fs::read_to_string(file).unwrap(), &variables).await;
+    let mut activities = Vec::new();
+    for target in violations() {
+        let activity = perform(&weir, violation(&target, action, json!({}))).await;
+        assert_has(&activity, json!({"status": "succeeded"}));
+        activities.push(activity);
+    }
+    (hook.deliveries()[0].json(), activities.remove(0))
+}
+
+fn has_length(value: &Value, most: usize) -> bool {
+    value.as_str().is_some_and(|text| (1..=most).contains(&text.chars().count()))
+}
+
+fn all(list: &Value, holds: impl Fn(&Value) -> bool) -> bool {
+    list.as_array().is_some_and(|items| !items.is_empty() && items.iter().all(holds))
+}
+
+#[tokio::test]
+async fn slack_gets_no_markup() {
+    let (body, _) = deliver("slack", "/services/T0001/B0001/abcdefgh", 200, |delivery| {
+        let body = delivery.json();
+        let unescaped = ["&amp;", "&lt;", "&gt;"]
+            .iter()
+            .fold(body["text"].as_str()?.to_owned(), |text, escape| text.replace(escape, "_"));
+        let is_plain = body["mrkdwn"] == false && !unescaped.contains(['&', '<', '>']);
+        (is_plain && has_length(&body["text"], 40_000) && unescaped.chars().count() <= 4000)
+            .then(|| json!("ok"))
+    })
+    .await;
+    let shown = text(&body["text"]).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    assert_eq!(shown, format!("root: prod/api\n{HOSTILE}\r\nend"));
+}
+
+#[tokio::test]
+async fn pagerduty_gets_an_event_and_names_its_alert() {
+    let (body, activity) = deliver("pagerduty", "/v2/enqueue", 202, |delivery| {
+        let (event, payload) = (delivery.json(), &delivery.json()["payload"]);
+        let is_valid = event["routing_key"] == ROUTING_KEY
+            && event["event_action"] == "trigger"
+            && has_length(&event["dedup_key"], 255)
+            && has_length(&payload["summary"], 1024)
+            && has_length(&payload["source"], usize::MAX)
+            && ["critical", "error", "warning", "info"].contains(&payload["severity"].as_str()?);
+        is_valid.then(
+            || json!({"status": "success", "message": "Event processed", "dedup_key": event["dedup_key"]}),
+        )
+    })
+    .await;
+    assert_eq!(body["payload"]["custom_details"]["message"], violations()[0]["message"]);
+    assert_eq!(activity["output"], body["dedup_key"]);
+}
+
+#[tokio::test]
+async fn jira_gets_an_issue_and_names_its_key() {
+    let (body, activity) = deliver("jira", "/rest/api/3/issue", 201, |delivery| {
+        let fields = &delivery.json()["fields"];
+        let (summary, description) = (fields["summary"].as_str()?, &fields["description"]);
+        let is_text = |node: &Value| node["type"] == "text" && has_length(&node["text"], usize::MAX);
+        let is_valid = delivery.header("authorization") == JIRA_LOGIN
+            && fields["project"]["key"] == "OPS"
+            && fields["issuetype"]["name"] == "Task"
+            && (1..=255).contains(&summary.encode_utf16().count())
+            && !summary.contains(['\r', '\n'])
+            && description["type"] == "doc"
+            && description["version"] == 1
+            && description.to_string().encode_utf16().count() <= 32_767
+            && all(&description["content"], |block| {
+                block["type"] == "paragraph" && all(&block["content"], is_text)
+            });
+        is_valid.then(
+            || json!({"id": "10012", "key": "OPS-12", "self": "https://a.example/rest/api/3/issue/10012"}),
+        )
+    })
+    .await;
+    assert_eq!(body["fields"]["description"]["content"][1]["content"][0]["text"], violations()[0]["message"]);
+    assert_eq!(activity["output"], "OPS-12");
+}
+
+#[tokio::test]
+async fn teams_gets_a_card_without_markdown() {
+    let (body, _) =
+        deliver("teams", "/workflows/1/triggers/manual/paths/invoke?sig=abcdefgh", 202, |delivery| {
+            let is_run = |run: &Value| run["type"] == "TextRun" && has_length(&run["text"], usize::MAX);
+            let is_card = |attachment: &Value| {
+                let card = &attachment["content"];
+                attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
+                    && card["type"] == "AdaptiveCard"
+                    && card["version"] == "1.2"
+                    && all(&card["body"], |block| {
+                        block["type"] == "RichTextBlock" && all(&block["inlines"], is_run)
+                    })
+            };
+            let message = delivery.json();
+            (delivery.body.len() <= 28_000
+                && message["type"] == "message"
+                && all(&message["attachments"], is_card))
+            .then_some(Value::Null)
+        })
+        .await;
+    assert_eq!(
+        body["attachments"][0]["content"]["body"][1]["inlines"][0]["text"],
+        violations()[0]["message"]
+    );
+}

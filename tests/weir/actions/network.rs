@@ -1,0 +1,135 @@
+//! The way to a receiver: connections, proxies, TLS, and replies that say "not now".
+
+use std::{process::Command, time::Duration};
+
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+
+use super::*;
+
+/// Answers the first bytes of each connection with `reply`. It closes the connection when a second request comes.
+async fn raw_receiver(reply: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let mut bytes = [0; 8192];
+                let _ = stream.read(&mut bytes).await;
+                let _ = stream.write_all(reply.as_bytes()).await;
+                while stream.read(&mut bytes).await.is_ok_and(|read| read > 0 && !bytes.starts_with(b"POST"))
+                {
+                }
+            });
+        }
+    });
+    address
+}
+
+/// The same server, by an address that Weir does not take for loopback.
+fn as_remote(url: &str) -> String {
+    url.replace("127.0.0.1", "0.0.0.0")
+}
+
+#[tokio::test]
+async fn a_connection_that_is_never_made_waits_however_short_the_time_limit() {
+    let silent = raw_receiver("").await;
+    let weir = weir_posting_to(&format!("https://{silent}"), "[dispatch]\naction_timeout = 0.2").await;
+    assert!(waits(&weir, case()).await.starts_with("cannot connect to the webhook"));
+}
+
+#[tokio::test]
+async fn a_receiver_that_drops_reused_connections_leaves_no_outcome_unknown() {
+    let receiver = raw_receiver("HTTP/1.1 204 No Content\r\n\r\n").await;
+    let weir = weir_posting_to(&format!("http://{receiver}"), "").await;
+    for _ in 0..3 {
+        succeeds(&weir, case()).await;
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_stalls_after_its_status_keeps_its_outcome() {
+    let settings = "body.a = 1\ncapture = '${reply}'\n[dispatch]\naction_timeout = 1";
+    let created = raw_receiver("HTTP/1.1 201 Created\r\ncontent-length: 9\r\n\r\n{").await;
+    let weir = weir_posting_to(&format!("http://{created}"), settings).await;
+    let detail = "`capture` failed: the reply stalled or broke off";
+    assert_has(&perform(&weir, case()).await, json!({"status": "succeeded", "detail": detail}));
+
+    let refused = raw_receiver("HTTP/1.1 400 Bad Request\r\ncontent-length: 9\r\n\r\n{").await;
+    let weir = weir_posting_to(&format!("http://{refused}"), settings).await;
+    assert_eq!(fails(&weir, case(), "400").await, "the webhook answered 400 Bad Request");
+}
+
+#[tokio::test]
+async fn retry_after_holds_the_action_back_as_seconds_or_as_a_date() {
+    let waited = async |retry_after: &str| {
+        let busy = Answer::status(429).header("date", "Sun, 06 Nov 1994 08:49:00 GMT").body("slow down");
+        let hook = Hook::answering([busy.header("retry-after", retry_after), Answer::status(200)]).await;
+        let weir = weir_posting_to(&hook.url, "body.a = 1").await;
+        assert_eq!(waits(&weir, case()).await, "the webhook answered 429 Too Many Requests");
+        let deliveries = hook.received(2).await;
+        assert!(deliveries[1].at - deliveries[0].at >= Duration::from_secs(3), "{retry_after}");
+    };
+    tokio::join!(waited("3"), waited("Sun, 06 Nov 1994 08:49:03 GMT"));
+}
+
+#[tokio::test]
+async fn a_proxy_is_used_except_for_no_proxy_and_loopback() {
+    let (proxy, hook) = (Hook::start().await, Hook::start().await);
+    let remote = as_remote(&hook.url);
+    for (url, no_proxy, counts) in [
+        (&remote, "", (1, 0)),
+        (&remote, "example.com,0.0.0.0", (1, 1)),
+        (&hook.url, "", (1, 2)),
+        (&hook.url.replace("127.0.0.1", "localhost"), "", (1, 3)),
+    ] {
+        let variables = [("HTTP_PROXY", proxy.url.as_str()), ("NO_PROXY", no_proxy)];
+        succeeds(&*weir_with_env(&webhook_config(url, ""), &variables).await, case()).await;
+        assert_eq!((proxy.count(), hook.count()), counts, "{url}");
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_that_refuses_makes_the_action_wait() {
+    for (scheme, variable, status, method) in
+        [("https", "HTTPS_PROXY", 403, "CONNECT"), ("http", "HTTP_PROXY", 407, "POST")]
+    {
+        let proxy = Hook::answering([Answer::status(status)]).await;
+        let config = webhook_config(&format!("{scheme}://0.0.0.0:{}/hunter2", free_port()), "");
+        let weir = weir_with_env(&config, &[(variable, &proxy.url.replace("//", "//me:hunter2@"))]).await;
+        assert!(!waits(&weir, case()).await.contains("hunter2"));
+        let asked = &proxy.deliveries()[0];
+        assert_eq!(
+            (asked.method.as_str(), asked.header("proxy-authorization")),
+            (method, "Basic bWU6aHVudGVyMg==")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_private_ca_is_trusted_through_ssl_cert_file() {
+    let (directory, hook, port) = (TempDir::new().unwrap(), Hook::start().await, free_port());
+    let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let script = format!(
+        "{make} -subj /CN=ca -keyout ca.key -out ca.crt && {make} -subj /CN=hook -keyout hook.crt.key -out hook.crt \
+         -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    );
+    let made = Command::new("sh").args(["-c", &script]).current_dir(&directory).output().unwrap();
+    assert!(made.status.success(), "{made:?}");
+    let backend = hook.url.trim_start_matches("http://");
+    let front =
+        temp_file(&format!("listen tls\n bind 127.0.0.1:{port} ssl crt hook.crt\n server hook {backend}\n"));
+    let _haproxy = Process::spawn(
+        Command::new("haproxy").args(["-db", "-n", "50", "-f"]).arg(front.path()).current_dir(&directory),
+    );
+    eventually("HAProxy listens", async || TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+
+    let config = webhook_config(&format!("https://127.0.0.1:{port}"), "");
+    assert!(waits(&*weir_with_env(&config, &[]).await, case()).await.contains("certificate"));
+    assert_eq!(hook.count(), 0);
+    let ca = directory.path().join("ca.crt");
+    succeeds(&*weir_with_env(&config, &[("SSL_CERT_FILE", ca.to_str().unwrap())]).await, case()).await;
+}
