@@ -29,6 +29,7 @@ mod ratelimit;
 mod replica;
 mod routes;
 mod service;
+mod sources;
 mod steering;
 mod store;
 mod tally;

@@ -65,5 +65,6 @@ pub struct Job {
     pub params: Box<RawValue>,
     /// By Redis's clock. The activity keeps it, so it is known only to a try.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     pub dispatched_at: Option<Moment>,
 }

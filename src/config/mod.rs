@@ -2,6 +2,7 @@
 
 mod actions;
 mod secret;
+mod sources;
 mod tokens;
 mod work;
 
@@ -12,6 +13,7 @@ use serde::Deserialize;
 
 pub use actions::*;
 pub use secret::Secret;
+pub use sources::{Source, SourceAction, SourceName, SourceSecret};
 pub use tokens::{Grant, Role, Tenants, Token};
 
 use crate::{
@@ -37,6 +39,7 @@ pub struct Config {
     pub dispatch: work::Dispatch,
     pub kubernetes: Kubernetes,
     pub actions: BTreeMap<toml::Spanned<ActionName>, ActionConfig>,
+    sources: BTreeMap<toml::Spanned<SourceName>, Source>,
 }
 
 /// A value that is read by the same rules as a request's field.
@@ -84,6 +87,7 @@ impl Default for Config {
             dispatch: work::Dispatch::default(),
             kubernetes: Kubernetes::default(),
             actions: BTreeMap::new(),
+            sources: BTreeMap::new(),
         }
     }
 }
@@ -109,7 +113,12 @@ impl Config {
             .map_err(|error| Mistake(error.span().unwrap_or(0..0), error.message().into()))?;
         tokens::check(&config.tokens)?;
         actions::check(&config)?;
+        sources::check(&config)?;
         Ok(config)
+    }
+
+    pub fn source(&self, name: &SourceName) -> Option<&Source> {
+        self.sources.iter().find_map(|(known, source)| (known.as_ref() == name).then_some(source))
     }
 
     /// Lowers `max_held`, and a tenant's share far enough that one tenant cannot take all of it.

@@ -20,7 +20,7 @@ use tokio::{
 
 use super::{
     access::{Access, header_field},
-    held,
+    held, query,
     reply::json_response,
 };
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
     input::Fields,
     model::{Ids, Tenant},
     routes::ROUTES,
-    service::{Caller, Prepared, Route, Service, Ticket},
+    service::{Caller, Intake, Prepared, Route, Service, Ticket},
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -87,18 +87,19 @@ async fn prepare(
 ) -> Result<(Prepared, Tenant)> {
     let (head, body) = request.into_parts();
     let (grant, tenant) = app.access.identify(&head.headers)?;
+    query::refuse_dry_run(&head.uri)?;
     let ids = Ids { request_id: header_field(&head.headers, "Idempotency-Key")?, ..Ids::default() };
     // A token must not use up the share of a tenant that it may not act for.
     let payer = grant.tenants.or_own(&tenant).clone();
-    let (body, ticket) = read_body(&app.service, &payer, body, route.most_bytes).await?;
+    let (body, ticket) = read_body(&app.service.intake, &payer, body, route.most_bytes).await?;
     let caller = Caller { service: app.service.clone(), tenant, grant, ids, on_hold, ticket: Some(ticket) };
     Ok(((route.prepare)(caller, Fields::from_body(&body)?)?, payer))
 }
 
 /// Counts the body toward the tenant's share as it arrives. Once the tenant is over its share, the rest is
 /// read and dropped: a client that is still sending would otherwise see a reset in place of the 503.
-async fn read_body(
-    service: &Service,
+pub async fn read_body(
+    intake: &Intake,
     tenant: &Tenant,
     mut body: Body,
     most_bytes: usize,
@@ -110,8 +111,7 @@ async fn read_body(
     let incomplete = || Error::invalid("body", "did not arrive whole within 10 s. Send it again.");
     let announced = usize::try_from(body.size_hint().lower()).ok().filter(|bytes| *bytes <= most_bytes);
     let announced = announced.ok_or_else(too_large)?;
-    let mut admitted =
-        service.intake.admit(tenant, announced).map(|ticket| (Vec::with_capacity(announced), ticket));
+    let mut admitted = intake.admit(tenant, announced).map(|ticket| (Vec::with_capacity(announced), ticket));
     let read = async {
         let mut length = 0;
         while let Some(frame) = body.frame().await {
@@ -145,7 +145,7 @@ impl AsRef<[u8]> for Unread {
     }
 }
 
-fn reply(service: &Service, tenant: &Tenant, json: Vec<u8>) -> Response {
+pub fn reply(service: &Service, tenant: &Tenant, json: Vec<u8>) -> Response {
     if json.len() < FITS_IN_SOCKET {
         return json_response(json);
     }

@@ -6,9 +6,11 @@ mod console;
 mod held;
 mod openapi;
 mod pages;
+mod query;
 mod reply;
 mod seats;
 mod server;
+mod sources;
 
 pub use access::Access;
 pub use server::serve;

@@ -3,19 +3,23 @@
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
+use super::sources::PATH;
 use crate::{
+    config::SourceName,
     error::Problem,
     input::{Field, FieldDoc},
     model::{Id, Tenant},
     routes::ROUTES,
     service::Route,
+    sources::Results,
 };
 
 pub fn document() -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
     let mut schemas = settings.with(|settings| settings.inline_subschemas = true).into_generator();
-    let paths: Map<_, _> =
+    let mut paths: Map<_, _> =
         ROUTES.iter().map(|route| (format!("/v1/{}", route.name), path(route, &mut schemas))).collect();
+    paths.insert(PATH.into(), source_path(&mut schemas));
     let header = |name: &str, about: &str, schema: Value| json!({"name": name, "in": "header", "description": about, "schema": schema});
     json!({
         "openapi": "3.1.0",
@@ -51,10 +55,42 @@ fn path(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         "requestBody": {"content": {"application/json": {"schema": FieldDoc::object_schema(&(route.fields)())}}},
         "responses": {
             "200": {"description": "The result", "content": {"application/json": {"schema": (route.reply)(schemas)}}},
-            "default": {
-                "description": "A problem",
-                "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
-            },
+            "default": problem(),
+        },
+    }})
+}
+
+fn problem() -> Value {
+    json!({
+        "description": "A problem",
+        "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    })
+}
+
+/// One path stands for all sources, since this document needs no token and their names are tenants' data.
+fn source_path(schemas: &mut SchemaGenerator) -> Value {
+    let results = json!({"schema": Results::json_schema(schemas)});
+    let mut repeat = problem();
+    repeat["description"] =
+        "Redis could not answer, or an action was dropped. Send the delivery again.".into();
+    repeat["content"]["application/json"] = results.clone();
+    let body = json!({"description": "The sender's own JSON, of up to 1 MiB.", "properties": {}});
+    json!({"post": {
+        "operationId": "sources_deliver",
+        "tags": ["sources"],
+        "summary": "Turn another tool's webhook into dispatches",
+        "description": "Needs the role `runner`, or the sender's signature if the source has a `secret`.",
+        "parameters": [
+            {"name": "name", "in": "path", "required": true, "description": "The source's name in the config file.", "schema": SourceName::schema()},
+            {"name": "dry_run", "in": "query", "description": "True stores and spends nothing. It needs a token.", "schema": bool::schema()},
+            {"$ref": "#/components/parameters/tenant"},
+            {"$ref": "#/components/parameters/idempotency"},
+        ],
+        "requestBody": {"required": true, "content": {"application/json": {"schema": body}}},
+        "responses": {
+            "200": {"description": "What became of each item", "content": {"application/json": results}},
+            "503": repeat,
+            "default": problem(),
         },
     }})
 }

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{Router, extract, middleware::map_request};
 use futures_util::TryFutureExt;
 use http_body_util::BodyExt;
 use hyper::{
@@ -25,8 +25,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Access, api,
     api::App,
-    pages,
+    pages, query,
     seats::{Occupant, Seat, Seats},
+    sources,
 };
 use crate::{
     error::{Code, Error},
@@ -77,7 +78,9 @@ fn router(app: &Arc<App>) -> Router {
     let wrong_method = async || {
         Error::new(Code::MethodNotAllowed, "Send operations under /v1 with POST, and read pages with GET.")
     };
-    let router = api::router(app).merge(pages::router(app.service.clone()));
+    let no_dry_run = async |request: extract::Request| query::refuse_dry_run(request.uri()).map(|()| request);
+    let pages = pages::router(app.service.clone()).route_layer(map_request(no_dry_run));
+    let router = api::router(app).merge(sources::router(app)).merge(pages);
     // `with_state` builds each handler's service once, rather than for every request.
     router.fallback(unknown).method_not_allowed_fallback(wrong_method).with_state(())
 }

@@ -59,6 +59,34 @@ pub struct Caller {
     pub ticket: Option<Ticket>,
 }
 
+impl Caller {
+    pub fn check_tenant(&self) -> Result<()> {
+        let tenant = &self.tenant;
+        if self.grant.tenants.include(tenant) {
+            return Ok(());
+        }
+        let detail =
+            format!("This token is not for the tenant `{tenant}`. Name one of its own in `Weir-Tenant`.");
+        Err(Error::new(Code::Forbidden, detail))
+    }
+
+    pub fn check_role(&self, operation: &str, needed: Role) -> Result<()> {
+        if self.grant.role >= needed {
+            return Ok(());
+        }
+        let (needed, held) = (needed.as_str(), self.grant.role.as_str());
+        let detail =
+            format!("{operation} needs a token with the role `{needed}`, and this one has `{held}`.");
+        Err(Error::new(Code::Forbidden, detail))
+    }
+
+    pub fn into_call(self, operation: &'static str) -> Call {
+        let Self { service, tenant, grant, ids, on_hold, ticket } = self;
+        let (in_batch, ticket) = (ticket.is_none(), Mutex::new(ticket));
+        Call { service, tenant, grant, ids, in_batch, operation, unreplayed: None, on_hold, ticket }
+    }
+}
+
 /// One call in progress.
 pub struct Call {
     pub service: Arc<Service>,
@@ -68,6 +96,8 @@ pub struct Call {
     /// Such a call is never held.
     pub in_batch: bool,
     pub operation: &'static str,
+    /// A target for which this call neither reads nor leaves a retry record.
+    unreplayed: Option<String>,
     on_hold: Option<Arc<Notify>>,
     ticket: Mutex<Option<Ticket>>,
 }
@@ -100,7 +130,21 @@ impl Call {
     /// The id of the retry record that makes a repeat of this call on `target` harmless.
     /// None if the call has no `request_id`.
     pub fn replay_id(&self, target: &str) -> Option<String> {
-        self.replay_id_of(self.operation, target)
+        self.replay_id_of(self.operation, target).filter(|_| self.unreplayed.as_deref() != Some(target))
+    }
+
+    /// For a request that comes to `target` a second time, which is no repeat of the request.
+    pub fn without_replay_of(&self, target: String) -> Self {
+        Self {
+            service: self.service.clone(),
+            tenant: self.tenant.clone(),
+            grant: self.grant.clone(),
+            ids: self.ids.clone(),
+            unreplayed: Some(target),
+            on_hold: None,
+            ticket: Mutex::default(),
+            ..*self
+        }
     }
 
     pub fn replay_id_of(&self, operation: &str, target: &str) -> Option<String> {
@@ -195,33 +239,17 @@ fn fields<O: Operation>() -> Vec<FieldDoc> {
     fields
 }
 
-fn prepare<O: Operation>(caller: Caller, mut fields: Fields) -> Result<Prepared> {
-    let Caller { service, tenant, grant, ids, on_hold, ticket } = caller;
-    if O::IN_TENANT && !grant.tenants.include(&tenant) {
-        let detail =
-            format!("This token is not for the tenant `{tenant}`. Name one of its own in `Weir-Tenant`.");
-        return Err(Error::new(Code::Forbidden, detail));
+fn prepare<O: Operation>(mut caller: Caller, mut fields: Fields) -> Result<Prepared> {
+    if O::IN_TENANT {
+        caller.check_tenant()?;
     }
-    if grant.role < O::ROLE {
-        let (needed, held) = (O::ROLE.as_str(), grant.role.as_str());
-        let detail =
-            format!("{} needs a token with the role `{needed}`, and this one has `{held}`.", O::NAME);
-        return Err(Error::new(Code::Forbidden, detail));
-    }
-    let ids = Ids::take_from(&mut fields, ids)?;
+    caller.check_role(O::NAME, O::ROLE)?;
+    caller.ids = Ids::take_from(&mut fields, caller.ids)?;
     let heartbeat = O::HOLDS && fields.group::<Heartbeat>()?.heartbeat;
+    caller.on_hold = caller.on_hold.filter(|_| heartbeat);
     let input: O = fields.finish(self::fields::<O>)?;
 
-    let call = Call {
-        service,
-        tenant,
-        grant,
-        ids,
-        in_batch: ticket.is_none(),
-        ticket: Mutex::new(ticket),
-        operation: O::NAME,
-        on_hold: on_hold.filter(|_| heartbeat),
-    };
+    let call = caller.into_call(O::NAME);
     Ok(Box::pin(async move {
         let turn =
             if O::BULK { Some(call.service.intake.bulk_turn(&call.tenant, BULK_STEP).await?) } else { None };

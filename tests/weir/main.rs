@@ -30,6 +30,7 @@ mod resilience;
 mod retries;
 mod runners;
 mod serve;
+mod sources;
 mod steering;
 mod support;
 mod topology;

@@ -1,0 +1,215 @@
+//! The `[sources.*]` sections: how another tool's webhook becomes dispatches.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::{Value, json};
+use toml::Spanned;
+
+use super::{Config, Grant, Mistake, Secret, Setting, Tenants};
+use crate::{
+    expression::template::Template,
+    input::{choice, name},
+    model::{ActionName, Rate, Tenant},
+};
+
+name!(SourceName, most = 64, punctuation = "_-");
+
+/// As many as one dispatch takes.
+const MOST_ACTIONS: usize = 32;
+const ITEM_VARIABLES: &[&str] = &["body", "item"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    tenants: Spanned<Tenants>,
+    pub secret: Option<SourceSecret>,
+    #[serde(default, deserialize_with = "each")]
+    pub each: Option<Template>,
+    #[serde(deserialize_with = "violation")]
+    pub violation: Template,
+    pub actions: Vec<SourceAction>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SourceAction {
+    r#type: Spanned<ActionName>,
+    #[serde(default, deserialize_with = "when")]
+    pub when: Option<Template>,
+    #[serde(default, deserialize_with = "params")]
+    pub params: Option<Template>,
+    #[serde(rename = "rateLimit", alias = "rate_limit")]
+    rate_limit: Option<Setting<Rate>>,
+    per: Option<Setting<Per>>,
+}
+
+choice! {
+    pub enum Per {
+        Target = "target",
+        Rule = "rule",
+    }
+}
+
+choice! {
+    pub enum ViolationField {
+        Rule = "rule",
+        Gvk = "gvk",
+        Namespace = "namespace",
+        Name = "name",
+        Uid = "uid",
+        Severity = "severity",
+        Message = "message",
+        Data = "data",
+    }
+}
+
+/// The key that a sender signs with. Its form tells the scheme.
+pub enum SourceSecret {
+    StandardWebhooks(Vec<u8>),
+    GitHub(Vec<u8>),
+}
+
+impl<'de> Deserialize<'de> for SourceSecret {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let secret = Secret::deserialize(from)?;
+        let key = match secret.expose().strip_prefix("whsec_") {
+            Some(encoded) => BASE64_STANDARD.decode(encoded).ok().map(Self::StandardWebhooks),
+            None => Some(Self::GitHub(secret.expose().into())),
+        };
+        key.filter(|(Self::StandardWebhooks(key) | Self::GitHub(key))| !key.is_empty()).ok_or_else(|| {
+            D::Error::custom("this is no secret; write the sender's own, which after whsec_ must be base64")
+        })
+    }
+}
+
+fn compile<E: serde::de::Error>(written: &Value, variables: &[&str]) -> Result<Template, E> {
+    Template::compile(written, variables).map_err(E::custom)
+}
+
+/// Any other string gives text, whatever its expressions give.
+fn is_expression(written: &Value) -> bool {
+    written.as_str().is_some_and(|text| text.starts_with("${") && text.ends_with('}'))
+}
+
+/// A setting that is one expression, or a value written out for which `fits` holds.
+fn template<'de, D: Deserializer<'de>>(
+    from: D,
+    variables: &[&str],
+    fits: fn(&Value) -> bool,
+    fix: &str,
+) -> Result<Option<Template>, D::Error> {
+    let written = Value::deserialize(from)?;
+    if !is_expression(&written) && !fits(&written) {
+        return Err(D::Error::custom(fix));
+    }
+    compile(&written, variables).map(Some)
+}
+
+fn each<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Template>, D::Error> {
+    let fix = "`each` can never be a list; write one expression, such as \"${body.alerts}\"";
+    template(from, &["body"], Value::is_array, fix)
+}
+
+fn when<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Template>, D::Error> {
+    let fix = "`when` can never be true or false; write one expression, such as \"${item.level > 3}\"";
+    template(from, ITEM_VARIABLES, Value::is_boolean, fix)
+}
+
+fn params<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Template>, D::Error> {
+    let fix = "`params` can never be an object; write a table, or one expression";
+    template(from, ITEM_VARIABLES, Value::is_object, fix)
+}
+
+fn violation<'de, D: Deserializer<'de>>(from: D) -> Result<Template, D::Error> {
+    /// Compiled by itself first, so that a mistake is reported at its own line.
+    struct Checked(Value);
+
+    impl<'de> Deserialize<'de> for Checked {
+        fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            let written = Value::deserialize(from)?;
+            compile(&written, ITEM_VARIABLES).map(|_| Self(written))
+        }
+    }
+
+    let fields = BTreeMap::<ViolationField, Checked>::deserialize(from)?;
+    for needed in [ViolationField::Rule, ViolationField::Name] {
+        if !fields.contains_key(&needed) {
+            let name = needed.as_str();
+            return Err(D::Error::custom(format!(
+                "the violation has no `{name}`; add {name} = \"${{...}}\""
+            )));
+        }
+    }
+    let members = fields.into_iter().map(|(field, Checked(written))| (field.as_str(), written));
+    compile(&members.collect(), ITEM_VARIABLES)
+}
+
+impl SourceAction {
+    pub fn name(&self) -> &str {
+        self.r#type.as_ref().as_str()
+    }
+
+    /// The members that it has in a dispatch, whatever the item.
+    pub fn fixed_members(&self) -> Value {
+        let rate = self.rate_limit.as_ref().map(|rate| &rate.0.text);
+        json!({"type": self.name(), "rateLimit": rate, "per": self.per.map(|per| per.0)})
+    }
+}
+
+impl Source {
+    pub fn tenants(&self) -> &Tenants {
+        self.tenants.as_ref()
+    }
+
+    /// Never `None` for a source with a `secret`.
+    pub fn only_tenant(&self) -> Option<&Tenant> {
+        match self.tenants() {
+            Tenants::Only(tenants) if tenants.len() == 1 => tenants.first(),
+            _ => None,
+        }
+    }
+
+    /// What a signed delivery may do. It can choose no action, since the source names its own.
+    pub fn grant(&self, name: &SourceName) -> Grant {
+        let mut grant = Grant::everything(Some(&format!("sources/{name}")));
+        grant.tenants = self.tenants().clone();
+        grant
+    }
+
+    fn shares_a_tenant(&self, others: &Tenants) -> bool {
+        match self.tenants() {
+            Tenants::All => true,
+            Tenants::Only(tenants) => tenants.iter().any(|tenant| others.include(tenant)),
+        }
+    }
+
+    fn check(&self, name: &Spanned<SourceName>, config: &Config) -> Result<(), Mistake> {
+        let mistake =
+            |span, complaint: String| Err(Mistake(span, format!("the source `{name}` {complaint}")));
+        if self.secret.is_some() && self.only_tenant().is_none() {
+            let complaint = "has a `secret`, and a signature names no tenant; list exactly one tenant";
+            return mistake(self.tenants.span(), complaint.into());
+        }
+        if !(1..=MOST_ACTIONS).contains(&self.actions.len()) {
+            return mistake(
+                name.span(),
+                format!("has {} actions; list 1 to {MOST_ACTIONS}", self.actions.len()),
+            );
+        }
+        for SourceAction { r#type: action, .. } in &self.actions {
+            let fault = match config.actions.get(action) {
+                Some(configured) if self.shares_a_tenant(&configured.tenants) => continue,
+                Some(_) => "serves none of its tenants; add them to that action's `tenants`".into(),
+                None => format!("is not configured; add an [actions.{action}] section, or correct the name"),
+            };
+            return mistake(action.span(), format!("names the action `{action}`, which {fault}"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check(config: &Config) -> Result<(), Mistake> {
+    config.sources.iter().try_for_each(|(name, source)| source.check(name, config))
+}

@@ -1,0 +1,75 @@
+//! Sources with a `secret`.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
+
+use super::*;
+
+const ROUTE: &str = "sources/alerts";
+
+#[tokio::test]
+async fn githubs_signature_stands_for_a_token_and_the_body_for_the_delivery() {
+    let key = "It's a Secret to Everybody";
+    let (weir, hook) = start(&token("admin", "*", "admin"), &format!("secret = {key:?}")).await;
+    let (admin, body) = (weir.token("admin"), alerts([alert("a", 1)]));
+    for sender in
+        [admin.clone(), signed_as_github(&weir, "wrong", &body), signed_as_github(&weir, key, &json!(1))]
+    {
+        sender.try_call(ROUTE, body.clone()).await.problem(401, "unauthorized");
+    }
+    // GitHub's documented example passes the check, and only then fails as JSON.
+    let example = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+    let example = weir.header("x-hub-signature-256", example);
+    Reply::to(example.post(ROUTE).body("Hello, World!")).await.problem(400, "invalid_input");
+    Reply::to(example.post(ROUTE).body("Hello, World?")).await.problem(401, "unauthorized");
+
+    let (github, dry_run) = (signed_as_github(&weir, key, &body), "sources/alerts?dry_run=true");
+    github.try_call(dry_run, body.clone()).await.problem(401, "unauthorized");
+    assert_eq!(verdicts(&admin.call(dry_run, body.clone()).await), json!([["would_queue"]]));
+    assert_eq!(audit_log(&admin).await.len(), 0);
+
+    assert_eq!(verdicts(&github.tenant("other").call(ROUTE, body.clone()).await), json!([["queued"]]));
+    assert_eq!(hook.received(1).await[0].json()["tenant"], "default");
+    let copy = github.header("idempotency-key", "new").header("webhook-id", "new").call(ROUTE, body).await;
+    assert_has(&copy["results"], json!([{"replayed": true}]));
+    weir.replica.process.line_with(r#""token":"sources/alerts""#).await;
+}
+
+#[tokio::test]
+async fn standard_webhooks_takes_any_matching_signature_within_five_minutes() {
+    let key = "a key of twenty-four bytes";
+    let (weir, _hook) = start("", &format!("secret = 'whsec_{}'", BASE64_STANDARD.encode(key))).await;
+    let body = alerts([alert("a", 1)]);
+    let signed = |key: &str, skew: i64| {
+        let at = jiff::Timestamp::now().as_second() + skew;
+        let signature = BASE64_STANDARD.encode(hmac(key, &format!("msg_1.{at}.{body}")));
+        (weir.header("host", "weir.example.com").header("webhook-id", "msg_1"))
+            .header("webhook-timestamp", &at.to_string())
+            .header("webhook-signature", &format!("v1a,AAAA v1,AAAA v1,{signature}"))
+    };
+    let other_id = signed(key, 0).header("webhook-id", "msg_2");
+    for sender in [signed("wrong", 0), signed(key, -330), signed(key, 330), other_id, Client::clone(&weir)] {
+        sender.try_call(ROUTE, body.clone()).await.problem(401, "unauthorized");
+    }
+    for (skew, replayed) in [(-270, false), (270, true)] {
+        let reply = signed(key, skew).call(ROUTE, body.clone()).await;
+        assert_has(&reply["results"], json!([{"results": [{"result": "queued"}], "replayed": replayed}]));
+    }
+}
+
+#[tokio::test]
+async fn unverified_bodies_do_not_use_up_the_tenants_share() {
+    let (weir, _hook) = start("", "secret = 'key'").await;
+    let head =
+        format!("POST /v1/{ROUTE} HTTP/1.1\r\nX-Hub-Signature-256: x\r\nContent-Length: 1000000\r\n\r\n");
+    let (unverified, padding) = (weir.header("x-hub-signature-256", "x"), " ".repeat(1_000_000));
+    let mut unfinished = Vec::new();
+    while Reply::to(unverified.post(ROUTE).body(padding.clone())).await.status != 503 {
+        assert!(unfinished.len() < 200, "unverified bodies have no bound");
+        for _ in 0..20 {
+            unfinished.push(TcpStream::connect(&weir.address).await.unwrap());
+            unfinished.last_mut().unwrap().write_all(head.as_bytes()).await.unwrap();
+        }
+    }
+    assert_eq!(Reply::to(weir.post("quota/view").body(padding)).await.status, 200);
+}
