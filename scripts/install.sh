@@ -32,6 +32,7 @@ package_of() {
     "apt cc") echo build-essential ;;
     "apt chromedriver") echo chromium-driver ;;
     "apt luacheck") echo lua-check ;;
+    "apt promtool" | "brew promtool") echo prometheus ;;
     "apt protoc") echo protobuf-compiler ;;
     "brew cc") echo gcc ;;
     "brew faketime") echo libfaketime ;;

@@ -17,6 +17,7 @@ use crate::{
 
 static REGISTER: Script = script!("agenda/register", Write);
 static DUE: Script = script!("agenda/due", Read);
+static TENANTS: Script = script!("agenda/tenants", Read);
 static MEND: Script = script!("agenda/mend", Chore);
 static POSTPONE: Script = script!("agenda/postpone", Chore);
 
@@ -55,6 +56,11 @@ impl Agenda {
     pub async fn due(&self, tag: &Tenant) -> Result<DueTenants> {
         self.registered.lock().retain(|_, at| at.elapsed() < REGISTERED_FOR);
         self.store.call(&DUE, tag, keys::agenda(tag), ()).await
+    }
+
+    /// Every tenant on one agenda, due or not.
+    pub async fn tenants(&self, tag: &Tenant) -> Result<Vec<Tenant>> {
+        self.store.call(&TENANTS, tag, keys::agenda(tag), ()).await
     }
 
     pub async fn mend(&self, tag: &Tenant) {

@@ -25,7 +25,7 @@ pub struct Quota {
 
 impl Quota {
     pub async fn read(call: &Call, family: Family) -> Result<Self> {
-        let arguments = json!({"family": family, "quota": call.service.config.quota(family)});
+        let arguments = json!({"family": family, "quota": call.service.quota(family)});
         call.script(&VIEW, family.index(&call.tenant), arguments).await
     }
 }
@@ -96,7 +96,7 @@ impl Operation for Set {
         }
         let keys = given.iter().flat_map(|(family, _)| family.index(&call.tenant)).collect();
         let families = given.map(
-            |(family, limit)| json!({"family": family, "limit": limit, "quota": call.service.config.quota(family)}),
+            |(family, limit)| json!({"family": family, "limit": limit, "quota": call.service.quota(family)}),
         );
         call.script(&SET, keys, json!({"families": families, "replay_id": call.replay_id("")})).await
     }

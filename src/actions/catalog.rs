@@ -63,7 +63,7 @@ async fn build(
 ) -> anyhow::Result<Box<dyn Action>> {
     let time_limit = config.dispatch.action_timeout.get();
     #[cfg(feature = "kubernetes")]
-    let cluster = || kubernetes::Cluster::new(&config.kubernetes);
+    let cluster = || kubernetes::Cluster::new(&config.kubernetes, time_limit);
     Ok(match settings.built_in(name) {
         None => Box::new(Webhook::new(name, settings, time_limit)?),
         Some(BuiltIn::Alertmanager) => Box::new(Alertmanager::new(settings.urls(), window, time_limit)?),

@@ -39,7 +39,9 @@ impl From<String> for Delay {
 }
 
 /// Less than the worker's time limit, so that a try that never connected is known to have done nothing.
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub fn connect_timeout(time_limit: Duration) -> Duration {
+    Duration::from_secs(10).min(time_limit * 3 / 4)
+}
 
 /// What an HTTP status other than 2xx means for the next try.
 pub fn fault_of(status: u16, text: String, retry_after: Option<Duration>) -> Fault {

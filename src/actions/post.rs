@@ -7,9 +7,10 @@ use reqwest::{
     header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect, retry,
 };
-use url::{Host, Url};
+use url::Url;
 
-use super::fault::{CONNECT_TIMEOUT, Fault, root_cause};
+use super::fault::{Fault, connect_timeout, root_cause};
+use crate::loopback::is_this_machine;
 
 /// A wait's cause is shown in lists, and a TLS error can name every host of a certificate.
 const MOST_CAUSE_BYTES: usize = 80;
@@ -33,7 +34,7 @@ impl Endpoint {
     pub fn new(receiver: &'static str, url: Url, reuse: Reuse, time_limit: Duration) -> anyhow::Result<Self> {
         let mut client = Client::builder()
             .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT.min(time_limit * 3 / 4))
+            .connect_timeout(connect_timeout(time_limit))
             .redirect(redirect::Policy::none())
             // Only the dispatcher knows whether an action may be repeated.
             .retry(retry::never());
@@ -44,7 +45,7 @@ impl Endpoint {
             // The side that closes first cannot use its port for a minute. This asks the receiver to be that side.
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        if is_loopback(&url) {
+        if is_this_machine(url.host_str()) {
             client = client.no_proxy();
         }
         Ok(Self { receiver, client: client.default_headers(headers).build()?, url })
@@ -73,15 +74,6 @@ impl Endpoint {
 fn sent_nothing(error: &reqwest::Error) -> bool {
     let mut causes = anyhow::Chain::new(error);
     error.is_connect() || causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-        None => false,
-    }
 }
 
 /// When the worker will call this try's outcome unknown.

@@ -1,22 +1,21 @@
 //! Calls a running Weir, and repeats the call with the same `request_id` while the outcome is unknown.
 
-use std::{
-    net::IpAddr,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::Args;
 use reqwest::{StatusCode, Url, redirect::Policy};
 use serde_json::Value;
 use tokio::time::sleep;
-use url::Host;
 
 use super::{
     exit::{self, Failure},
     flags::Input,
 };
-use crate::model::{DAY, SpanOrZero, Tenant};
+use crate::{
+    loopback::is_this_machine,
+    model::{DAY, SpanOrZero, Tenant},
+};
 
 /// For a service that has not answered at all, which is more often a wrong URL than a restart.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
@@ -58,16 +57,6 @@ struct Unanswered {
     timed_out: bool,
 }
 
-/// A proxy would take such a URL to mean its own machine, and would read the token on the way.
-fn is_this_machine(url: &Url) -> bool {
-    let is_local = |address: IpAddr| address.to_canonical().is_loopback() || address.is_unspecified();
-    url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-        Host::Ipv4(address) => is_local(address.into()),
-        Host::Ipv6(address) => is_local(address.into()),
-    })
-}
-
 impl Client {
     pub fn new(mut connection: Connection) -> anyhow::Result<Self> {
         connection.token =
@@ -87,7 +76,7 @@ impl Client {
             // Loading the system's certificates takes longer than the call.
             http = http.tls_certs_only([]);
         }
-        if is_this_machine(&base) {
+        if is_this_machine(base.host_str()) {
             http = http.no_proxy();
         }
         Ok(Self { http: http.build()?, base, connection, reached: false.into() })

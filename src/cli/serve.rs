@@ -8,7 +8,7 @@ use clap::{Args, builder::BoolishValueParser};
 use super::{exit::Failure, setup::Setup};
 use crate::{
     output::Output,
-    replica::{self, Options},
+    replica::{self, Options, Origin},
 };
 
 #[derive(Args)]
@@ -24,15 +24,20 @@ pub struct Serve {
     /// With no token configured, serve beyond loopback, and make everyone an admin
     #[arg(long, env = "WEIR_OPEN", value_parser = BoolishValueParser::new())]
     open: bool,
+    /// Reload the config file, as SIGHUP does, when it or a file that it names has changed
+    #[arg(long, env = "WEIR_WATCH_CONFIG", value_parser = BoolishValueParser::new())]
+    watch_config: bool,
 }
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { listen, setup, data_dir, open } = self;
+        let Self { listen, setup, data_dir, open, watch_config } = self;
         let (config, admin_token) = (setup.config()?, admin_token()?);
-        let Setup { redis_url, tls, .. } = setup;
+        let Setup { redis_url, tls, config: file } = setup;
+        ensure!(file.is_some() || !watch_config, "--watch-config has no file to watch; add --config");
+        let origin = Origin { file, watch: watch_config, admin_token, open };
         let output = Output::start()?;
-        let outcome = replica::run(Options { listen, config, redis_url, tls, data_dir, admin_token, open });
+        let outcome = replica::run(Options { listen, config, origin, redis_url, tls, data_dir });
         let Err(Failure { status, message }) = outcome.map_err(Failure::from) else {
             return Ok(ExitCode::SUCCESS);
         };

@@ -15,7 +15,7 @@ pub struct Setup {
     pub tls: TlsFiles,
     /// The config file, in TOML
     #[arg(long, env = "WEIR_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 impl Setup {

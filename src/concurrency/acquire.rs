@@ -86,7 +86,7 @@ impl Acquire {
             "limit": self.limit,
             "lease_ms": millis(self.lease.0),
             "waits": waits,
-            "quota": place.call.service.config.quota(Family::Concurrency),
+            "quota": place.call.service.quota(Family::Concurrency),
             "arrival": arrival,
             "replay_id": place.replay_id,
         });
@@ -99,6 +99,7 @@ impl Operation for Acquire {
     const ABOUT: &str = "Take a permit, waiting in line for it if need be";
     const ROLE: Role = Role::Runner;
     const HOLDS: bool = true;
+    const DECISIONS: &[&str] = &["admitted", "shed"];
     type Reply = Acquired;
 
     async fn run(self, call: &Call) -> Result<Acquired> {

@@ -4,12 +4,7 @@ mod request;
 mod reserved;
 mod written;
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, ops::Range, path::PathBuf, time::Duration};
 
 use anyhow::anyhow;
 use reqwest::header::{AUTHORIZATION, HeaderMap};
@@ -112,7 +107,7 @@ impl ActionConfig {
 
     /// Only `alertmanager` can have more than one.
     pub fn urls(&self) -> impl Iterator<Item = &Url> {
-        self.url.iter().flat_map(|urls| &urls.as_ref().each).map(|url| &url.value)
+        self.url.iter().flat_map(|urls| &urls.as_ref().each)
     }
 
     pub fn method(&self) -> reqwest::Method {
@@ -125,7 +120,7 @@ impl ActionConfig {
 
     pub fn headers(&self) -> HeaderMap {
         let headers = self.headers.iter().flat_map(|headers| &headers.as_ref().0);
-        headers.map(|(name, header)| (name.clone(), header.value.clone())).collect()
+        headers.cloned().collect()
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &(String, Secret)> {
@@ -133,18 +128,7 @@ impl ActionConfig {
     }
 
     pub fn signing_key(&self) -> Option<&[u8]> {
-        self.secret.as_ref().map(|secret| secret.as_ref().0.value.as_slice())
-    }
-
-    /// The files that its settings were read from.
-    #[expect(dead_code)]
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let urls = self.url.iter().flat_map(|urls| &urls.as_ref().each).map(|url| &url.secret);
-        let headers = self.headers.iter().flat_map(|headers| &headers.as_ref().0);
-        urls.chain(headers.map(|(_, header)| &header.secret))
-            .chain(self.secret.iter().map(|key| &key.as_ref().0.secret))
-            .chain(self.secrets().map(|(_, secret)| secret))
-            .filter_map(Secret::file)
+        self.secret.as_ref().map(|secret| secret.as_ref().0.as_slice())
     }
 
     pub fn templates(&self, name: &ActionName) -> anyhow::Result<Templates> {

@@ -1,5 +1,6 @@
 //! The config file. A mistake in it stops start-up, with the line and the fix.
 
+mod access;
 mod actions;
 mod secret;
 mod sources;
@@ -11,6 +12,7 @@ use std::{collections::BTreeMap, fs, ops::Range, path::Path};
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
 
+pub use access::Access;
 pub use actions::*;
 pub use secret::Secret;
 pub use sources::{Source, SourceAction, SourceName, SourceSecret};
@@ -119,6 +121,17 @@ impl Config {
 
     pub fn source(&self, name: &SourceName) -> Option<&Source> {
         self.sources.iter().find_map(|(known, source)| (known.as_ref() == name).then_some(source))
+    }
+
+    /// The settings that a reload cannot change, with their values.
+    pub fn fixed_at_start(&self) -> [(&'static str, u64); 5] {
+        [
+            ("max_held", self.max_held.get()),
+            ("max_held_per_tenant", self.max_held_per_tenant.get()),
+            ("min_replicas", self.min_replicas.get()),
+            ("allow_eviction", self.allow_eviction.get().into()),
+            ("dispatch.workers", self.dispatch.workers.get()),
+        ]
     }
 
     /// Lowers `max_held`, and a tenant's share far enough that one tenant cannot take all of it.

@@ -3,7 +3,6 @@
 use std::{
     env::{self, VarError},
     fs,
-    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Deserializer, de::Error as _};
@@ -11,26 +10,18 @@ use toml::Value;
 
 /// Written as `"text"`, `{ env = "NAME" }` or `{ file = "path" }`. It has no `Debug`, so that it cannot be logged.
 #[derive(Clone)]
-pub struct Secret {
-    text: String,
-    file: Option<PathBuf>,
-}
+pub struct Secret(String);
 
 impl Secret {
     pub fn expose(&self) -> &str {
-        &self.text
-    }
-
-    /// The file that it was read from, if any.
-    pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
+        &self.0
     }
 
     pub(super) fn read(written: &Value) -> Result<Self, String> {
         let only_entry =
             written.as_table().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
         match (written, only_entry) {
-            (Value::String(text), _) => Ok(Self { text: text.clone(), file: None }),
+            (Value::String(text), _) => Ok(Self(text.clone())),
             (_, Some((key, Value::String(name)))) if key == "env" => Self::from_env(name),
             (_, Some((key, Value::String(path)))) if key == "file" => Self::from_file(path),
             _ => Err("write text in quotes, { env = \"NAME\" } or { file = \"path\" }".into()),
@@ -39,7 +30,7 @@ impl Secret {
 
     fn from_env(name: &str) -> Result<Self, String> {
         let complaint = match env::var(name) {
-            Ok(text) if !text.is_empty() => return Ok(Self { text, file: None }),
+            Ok(text) if !text.is_empty() => return Ok(Self(text)),
             Ok(_) => "is empty",
             Err(VarError::NotPresent) => "is not set",
             Err(VarError::NotUnicode(_)) => "is not UTF-8",
@@ -54,7 +45,7 @@ impl Secret {
         if text.is_empty() {
             return Err(format!("the file {path:?} is empty; put the value in it"));
         }
-        Ok(Self { text: text.into(), file: Some(path.into()) })
+        Ok(Self(text.into()))
     }
 }
 

@@ -64,6 +64,7 @@ impl Operation for Claim {
     const NAME: &str = "dedup/claim";
     const ABOUT: &str = "Claim a key; every claim after the first is a duplicate";
     const ROLE: Role = Role::Runner;
+    const DECISIONS: &[&str] = &["original", "duplicate"];
     type Reply = Claimed;
 
     async fn run(self, call: &Call) -> Result<Claimed> {
@@ -77,7 +78,7 @@ impl Operation for Claim {
             execution_id: call.ids.execution_id.clone().unwrap_or_else(Id::random),
             period_ms: millis(self.period.0),
             lease_ms: self.lease.map(|lease| millis(lease.0)),
-            quota: call.service.config.quota(Family::Dedup),
+            quota: call.service.quota(Family::Dedup),
             label: self.label,
             request: call.ids.request(),
         };

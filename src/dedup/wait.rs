@@ -53,6 +53,7 @@ impl Operation for Wait {
     const ABOUT: &str = "Wait until the original sets the entry's metadata";
     const ROLE: Role = Role::Viewer;
     const HOLDS: bool = true;
+    const DECISIONS: &[&str] = &["metadata", "not_found", "expired", "lease_expired", "deleted", "timeout"];
     type Reply = Waited;
 
     async fn run(self, call: &Call) -> Result<Waited> {

@@ -143,7 +143,7 @@ fn prepare(common: &Common, wanted: Wanted) -> Result<Prepared> {
         json!({"type": action, "idempotency_key": idempotency_key, "rate": rate, "delivery": delivery});
     let mut body = None;
 
-    if let Some(configured) = call.service.actions.get(&action, &call.tenant) {
+    if let Some(configured) = call.service.settings().actions.get(&action, &call.tenant) {
         if call.grant.actions().is_some_and(|listed| !listed.contains(&action)) {
             return Err(Error::new(
                 Code::Forbidden,
@@ -217,7 +217,7 @@ impl Dispatch {
             "rule": violation.rule,
             "target": violation.target(),
             "actions": actions,
-            "queue": call.service.config.dispatch.queue.get(),
+            "queue": call.service.settings().config.dispatch.queue.get(),
             "token": call.grant.name,
             "replay_id": call.replay_id(&violation.idempotency_key("")),
         });

@@ -2,7 +2,11 @@
 //!
 //! A worker is held while the action runs, and never while Redis is slow or away.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +21,7 @@ use crate::{
     error::Result,
     execution::{self, Reference, Throttle},
     model::{DAY, Id, Moment, Tenant},
-    service::Service,
+    service::{Service, Settings},
     store::{Script, keys, script},
 };
 
@@ -51,7 +55,8 @@ pub async fn make(
 ) {
     let attempt = async {
         let (service, tenant, reference) = (service.clone(), tenant.clone(), Reference::parse(&member)?);
-        let attempt = Arc::new(Try { service, tenant, reference, lease: Id::random() });
+        let attempt =
+            Arc::new(Try { service, tenant, reference, lease: Id::random(), settings: OnceLock::new() });
         let started = attempt.start_with_worker(&workers).await?;
         drop(on_start);
         match started {
@@ -70,12 +75,14 @@ struct Try {
     reference: Reference,
     /// Tells this try from its successors.
     lease: Id,
+    settings: OnceLock<Arc<Settings>>,
 }
 
 impl Try {
     /// Gives the action's input and a worker, unless there is nothing to run or the replica is draining.
     async fn start_with_worker(&self, workers: &Workers) -> Result<Option<(Input, Worker)>> {
-        let most = self.configured().map_or(usize::MAX, |action| action.workers);
+        let most = (self.service.settings().actions.get(&self.reference.action, &self.tenant))
+            .map_or(usize::MAX, |action| action.workers);
         let work = Work { tenant: self.tenant.clone(), action: self.reference.action.clone(), most };
         let mut worker = self.service.draining.run_until_cancelled(workers.take(&work, false)).await;
         if worker.is_none() {
@@ -104,7 +111,7 @@ impl Try {
     }
 
     async fn run_and_report(self: &Arc<Self>, input: Input, worker: Worker) -> Result<()> {
-        let limit = self.service.config.dispatch.action_timeout.get();
+        let limit = self.settings().config.dispatch.action_timeout.get();
         let this = self.clone();
         let mut running = Box::pin(async move { this.run(&input).await });
         let in_time = timeout(limit, &mut running).await;
@@ -130,9 +137,9 @@ impl Try {
         let window = self.configured().map_or(Duration::ZERO, |action| action.window);
         let mut arguments = self.arguments();
         arguments["lease_for"] =
-            json!((service.config.dispatch.action_timeout.get() + LEASE_SLACK).as_micros());
+            json!((self.settings().config.dispatch.action_timeout.get() + LEASE_SLACK).as_micros());
         arguments["window"] = json!(window.as_micros());
-        arguments["throttle"] = json!(Throttle::of(&service.config, &reference.action));
+        arguments["throttle"] = json!(Throttle::of(&self.settings().config, &reference.action));
         service.agenda.register(tenant).await?;
         execution::write(service, &START_TRY, tenant, self.keys(), arguments).await
     }
@@ -176,8 +183,13 @@ impl Try {
         Ok(())
     }
 
+    /// Those of the moment when the try started. A reload does not change a try that is under way.
+    fn settings(&self) -> &Settings {
+        self.settings.get_or_init(|| self.service.settings())
+    }
+
     fn configured(&self) -> Option<&Configured> {
-        self.service.actions.get(&self.reference.action, &self.tenant)
+        self.settings().actions.get(&self.reference.action, &self.tenant)
     }
 
     fn keys(&self) -> Vec<String> {
@@ -187,7 +199,7 @@ impl Try {
 
     /// What both scripts take. `lua/dispatch/lib/receiver.lua` describes `patience`.
     fn arguments(&self) -> Value {
-        let (throttle, configured) = (&self.service.config.throttle, self.configured());
+        let (throttle, configured) = (&self.settings().config.throttle, self.configured());
         let max_wait = configured.and_then(|action| action.max_wait).unwrap_or(throttle.timeout.get());
         let mut arguments = json!(self.reference);
         arguments["lease"] = json!(self.lease);

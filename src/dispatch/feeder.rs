@@ -33,7 +33,7 @@ const BOOKMARKS_LAST: Duration = Duration::from_secs(30);
 /// Sweeps and feeds the workers, for ever. No try starts once the service drains.
 pub async fn work(service: Arc<Service>) {
     let _sweeps = execution::start_sweeping(&service);
-    let total = service.config.dispatch.workers.get() as usize;
+    let total = service.settings().config.dispatch.workers.get() as usize;
     let workers = Workers::new(total);
     let _feeders =
         (total > 0).then(|| supervise("feeders", move || start_feeders(service.clone(), workers.clone())));

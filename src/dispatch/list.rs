@@ -35,7 +35,8 @@ impl Operation for ListActions {
     type Reply = Offered;
 
     async fn run(self, call: &Call) -> Result<Offered> {
-        let actions = call.service.actions.of(&call.tenant).map(|action| OfferedAction {
+        let settings = call.service.settings();
+        let actions = settings.actions.of(&call.tenant).map(|action| OfferedAction {
             r#type: action.name.clone(),
             idempotent: action.idempotent,
             window: action.window.into(),

@@ -6,6 +6,6 @@ mod feeder;
 mod list;
 mod workers;
 
-pub use admission::Dispatch;
+pub use admission::{Admission, Dispatch, Dispatched};
 pub use feeder::work;
 pub use list::ListActions;

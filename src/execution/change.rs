@@ -93,7 +93,7 @@ impl Operation for Retry {
 
     async fn run(self, call: &Call) -> Result<Changed> {
         call.service.agenda.register(&call.tenant).await?;
-        let timeout = call.service.config.throttle.timeout.get().as_micros() as u64;
+        let timeout = call.service.settings().config.throttle.timeout.get().as_micros() as u64;
         change(call, &RETRY, &self.which, json!({"timeout": timeout, "actions": call.grant.actions()})).await
     }
 }

@@ -65,7 +65,7 @@ impl Start {
             "action": action,
             "attempt": self.attempt,
             "after": self.after.as_ref().map(|after| &after.0).filter(|after| !after.is_empty()),
-            "throttle": Throttle::of(&call.service.config, action),
+            "throttle": Throttle::of(&call.service.settings().config, action),
             "definition_id": call.ids.definition_id,
             "replay_id": replay_id,
         });
@@ -95,7 +95,7 @@ impl Start {
         replay_id: Option<String>,
         mut bells: [Bell; 3],
     ) -> Result<Answer> {
-        let deadline = Instant::now() + call.service.config.throttle.timeout.get();
+        let deadline = Instant::now() + call.service.settings().config.throttle.timeout.get();
         // Weir's own retries need a record too, or a start whose reply was lost would look like another's.
         let replay_id = replay_id.unwrap_or_else(|| Id::random().0);
         while let Some(wait) = self.wait(&answer) {
@@ -114,6 +114,7 @@ impl Operation for Start {
     const ABOUT: &str = "Ask before performing an action; held while the action is throttled";
     const ROLE: Role = Role::Runner;
     const HOLDS: bool = true;
+    const DECISIONS: &[&str] = &["started", "throttled", "timed_out", "cancelled"];
     type Reply = Started;
 
     async fn run(self, call: &Call) -> Result<Started> {

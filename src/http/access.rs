@@ -1,55 +1,33 @@
 //! Who a request is from, and which tenant it is for.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc};
+use std::{net::IpAddr, sync::Arc};
 
 use axum::http::{HeaderMap, HeaderValue, header, uri::Authority};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    config::{Config, Grant, Tenants},
+    config::{Access, Grant, Tenants},
     error::{Code, Error, Result},
     input::{Field, Json},
     model::Tenant,
 };
 
-pub enum Access {
-    /// Looked up by hash, so timing tells nothing about a token.
-    Tokens(HashMap<[u8; 32], Arc<Grant>>),
-    /// No token is configured, and everyone on this machine is an admin.
-    Local(Arc<Grant>),
-    Open(Arc<Grant>),
-}
-
-impl Access {
-    pub fn new(config: &Config, admin_token: Option<&str>, open: bool) -> Self {
-        let configured = config.tokens.iter().map(|token| (token.as_ref().sha256, token.as_ref().into()));
-        let admin = admin_token.map(|token| (Sha256::digest(token).into(), Grant::everything(Some("admin"))));
-        let tokens: HashMap<_, _> =
-            configured.chain(admin).map(|(hash, grant)| (hash, Arc::new(grant))).collect();
-        match (tokens.is_empty(), open) {
-            (false, _) => Self::Tokens(tokens),
-            (true, false) => Self::Local(Grant::everything(None).into()),
-            (true, true) => Self::Open(Grant::everything(None).into()),
+pub fn identify(access: &Access, headers: &HeaderMap) -> Result<(Arc<Grant>, Tenant)> {
+    let grant = match access {
+        Access::Tokens(tokens) => {
+            bearer(headers).and_then(|token| tokens.get(Sha256::digest(token).as_slice())).ok_or_else(
+                || Error::new(Code::Unauthorized, "Send a valid token as `Authorization: Bearer <token>`."),
+            )?
         }
-    }
-
-    pub(super) fn identify(&self, headers: &HeaderMap) -> Result<(Arc<Grant>, Tenant)> {
-        let grant = match self {
-            Self::Tokens(tokens) => bearer(headers)
-                .and_then(|token| tokens.get(Sha256::digest(token).as_slice()))
-                .ok_or_else(|| {
-                    Error::new(Code::Unauthorized, "Send a valid token as `Authorization: Bearer <token>`.")
-                })?,
-            Self::Local(grant) => refuse_foreign(headers).map(|()| grant)?,
-            Self::Open(grant) => grant,
-        };
-        let tenant = match (header_field(headers, "Weir-Tenant")?, &grant.tenants) {
-            (Some(tenant), _) => tenant,
-            (None, Tenants::Only(tenants)) if tenants.len() == 1 => tenants[0].clone(),
-            (None, _) => Tenant::default(),
-        };
-        Ok((grant.clone(), tenant))
-    }
+        Access::Local(grant) => refuse_foreign(headers).map(|()| grant)?,
+        Access::Open(grant) => grant,
+    };
+    let tenant = match (header_field(headers, "Weir-Tenant")?, &grant.tenants) {
+        (Some(tenant), _) => tenant,
+        (None, Tenants::Only(tenants)) if tenants.len() == 1 => tenants[0].clone(),
+        (None, _) => Tenant::default(),
+    };
+    Ok((grant.clone(), tenant))
 }
 
 pub fn header_field<T: Field>(headers: &HeaderMap, name: &'static str) -> Result<Option<T>> {

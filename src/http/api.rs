@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    access::{Access, header_field},
+    access::{header_field, identify},
     held, query,
     reply::json_response,
 };
@@ -35,44 +35,41 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A smaller reply goes straight into the socket's buffer, and takes no memory here.
 const FITS_IN_SOCKET: usize = 16 << 10;
 
-pub struct App {
-    pub service: Arc<Service>,
-    pub access: Access,
-}
-
-pub fn router(app: &Arc<App>) -> Router {
+pub fn router(service: &Arc<Service>) -> Router {
     ROUTES.iter().fold(Router::new(), |router, route| {
-        let app = app.clone();
-        router.route(&format!("/v1/{}", route.name), post(move |request| handle(app, route, request)))
+        let service = service.clone();
+        router.route(&format!("/v1/{}", route.name), post(move |request| handle(service, route, request)))
     })
 }
 
-async fn handle(app: Arc<App>, route: &'static Route, request: Request) -> Response {
+async fn handle(service: Arc<Service>, route: &'static Route, request: Request) -> Response {
     let began = Instant::now();
     // Over HTTP/1.0 an aborted reply would look like a complete one, so it gets no early 200.
     let on_hold = (route.holds && request.version() != Version::HTTP_10).then(|| Arc::new(Notify::new()));
-    let prepared = prepare(&app, route, request, on_hold.clone()).await;
-    let heartbeat = app.service.config.heartbeat.get();
+    let prepared = prepare(&service, route, request, on_hold.clone()).await;
     let count = move |service: &Service, status| service.metrics.request(route.name, status, began.elapsed());
     let (mut call, tenant) = match prepared {
         Ok(prepared) => prepared,
         Err(error) => {
-            count(&app.service, error.status());
+            count(&service, error.status());
             return error.into_response();
         }
     };
     let outcome = match on_hold {
         None => call.await,
-        Some(on_hold) => tokio::select! {
-            biased;
-            outcome = &mut call => outcome,
-            () = held::first_beat(&on_hold, began + heartbeat) => {
-                return held::respond(call, heartbeat, move |outcome| count(&app.service, status(outcome)));
+        Some(on_hold) => {
+            let heartbeat = service.settings().config.heartbeat.get();
+            tokio::select! {
+                biased;
+                outcome = &mut call => outcome,
+                () = held::first_beat(&on_hold, began + heartbeat) => {
+                    return held::respond(call, heartbeat, move |outcome| count(&service, status(outcome)));
+                }
             }
-        },
+        }
     };
-    count(&app.service, status(&outcome));
-    outcome.map(|json| reply(&app.service, &tenant, json)).into_response()
+    count(&service, status(&outcome));
+    outcome.map(|json| reply(&service, &tenant, json)).into_response()
 }
 
 fn status(outcome: &Result<Vec<u8>>) -> u16 {
@@ -80,19 +77,19 @@ fn status(outcome: &Result<Vec<u8>>) -> u16 {
 }
 
 async fn prepare(
-    app: &App,
+    service: &Arc<Service>,
     route: &Route,
     request: Request,
     on_hold: Option<Arc<Notify>>,
 ) -> Result<(Prepared, Tenant)> {
     let (head, body) = request.into_parts();
-    let (grant, tenant) = app.access.identify(&head.headers)?;
+    let (grant, tenant) = identify(&service.settings().access, &head.headers)?;
     query::refuse_dry_run(&head.uri)?;
     let ids = Ids { request_id: header_field(&head.headers, "Idempotency-Key")?, ..Ids::default() };
     // A token must not use up the share of a tenant that it may not act for.
     let payer = grant.tenants.or_own(&tenant).clone();
-    let (body, ticket) = read_body(&app.service.intake, &payer, body, route.most_bytes).await?;
-    let caller = Caller { service: app.service.clone(), tenant, grant, ids, on_hold, ticket: Some(ticket) };
+    let (body, ticket) = read_body(&service.intake, &payer, body, route.most_bytes).await?;
+    let caller = Caller { service: service.clone(), tenant, grant, ids, on_hold, ticket: Some(ticket) };
     Ok(((route.prepare)(caller, Fields::from_body(&body)?)?, payer))
 }
 

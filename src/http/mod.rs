@@ -12,5 +12,4 @@ mod seats;
 mod server;
 mod sources;
 
-pub use access::Access;
 pub use server::serve;

@@ -1,5 +1,7 @@
 //! The OpenAPI document, made from the same declarations as the routes.
 
+use std::sync::LazyLock;
+
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
@@ -42,7 +44,12 @@ pub fn document() -> Value {
     })
 }
 
+/// A body for each operation. Each answers 200 as it stands; those of an activity, in their order.
+static EXAMPLES: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("examples.json")).expect("the examples are JSON"));
+
 fn path(route: &Route, schemas: &mut SchemaGenerator) -> Value {
+    let body = json!({"schema": FieldDoc::object_schema(&(route.fields)()), "example": EXAMPLES[route.name]});
     json!({"post": {
         "operationId": route.name.replace(['/', '-'], "_"),
         "tags": [route.name.split('/').next()],
@@ -52,7 +59,7 @@ fn path(route: &Route, schemas: &mut SchemaGenerator) -> Value {
             {"$ref": "#/components/parameters/tenant"},
             {"$ref": "#/components/parameters/idempotency"},
         ],
-        "requestBody": {"content": {"application/json": {"schema": FieldDoc::object_schema(&(route.fields)())}}},
+        "requestBody": {"content": {"application/json": body}},
         "responses": {
             "200": {"description": "The result", "content": {"application/json": {"schema": (route.reply)(schemas)}}},
             "default": problem(),

@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::{Router, extract::State, http::header, response::IntoResponse, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    http::{HeaderMap, header},
+    response::IntoResponse,
+    routing::get,
+};
 use bytes::Bytes;
 use utoipa_swagger_ui::SwaggerUi;
 
@@ -32,7 +38,13 @@ async fn ready(State(service): State<Arc<Service>>) -> Result<&'static str> {
     service.store.ready().await.map(|()| "ok\n")
 }
 
-async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, content_type)], service.metrics.render())
+async fn metrics(State(service): State<Arc<Service>>, headers: HeaderMap) -> impl IntoResponse {
+    let accepted =
+        headers.get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok()).unwrap_or_default();
+    let (content_type, page) = if accepted.contains("application/openmetrics-text") {
+        ("application/openmetrics-text; version=1.0.0; charset=utf-8", service.metrics.open_metrics())
+    } else {
+        ("text/plain; version=0.0.4; charset=utf-8", service.metrics.plain_text())
+    };
+    ([(header::CONTENT_TYPE, content_type)], page)
 }

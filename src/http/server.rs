@@ -23,9 +23,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Access, api,
-    api::App,
-    pages, query,
+    api, pages, query,
     seats::{Occupant, Seat, Seats},
     sources,
 };
@@ -44,8 +42,8 @@ const LAME_DUCK: Duration = Duration::from_millis(500);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves until the service drains, and the requests in progress have ended.
-pub async fn serve(listener: TcpListener, service: Arc<Service>, access: Access, most_connections: usize) {
-    let router = router(&Arc::new(App { service: service.clone(), access }));
+pub async fn serve(listener: TcpListener, service: Arc<Service>, most_connections: usize) {
+    let router = router(&service);
     let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
     let seats = Seats::new(most_connections);
     let accept = async {
@@ -73,14 +71,14 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, access: Access,
     let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
 }
 
-fn router(app: &Arc<App>) -> Router {
+fn router(service: &Arc<Service>) -> Router {
     let unknown = async || Error::new(Code::NotFound, "There is no such route. /docs lists them all.");
     let wrong_method = async || {
         Error::new(Code::MethodNotAllowed, "Send operations under /v1 with POST, and read pages with GET.")
     };
     let no_dry_run = async |request: extract::Request| query::refuse_dry_run(request.uri()).map(|()| request);
-    let pages = pages::router(app.service.clone()).route_layer(map_request(no_dry_run));
-    let router = api::router(app).merge(sources::router(app)).merge(pages);
+    let pages = pages::router(service.clone()).route_layer(map_request(no_dry_run));
+    let router = api::router(service).merge(sources::router(service)).merge(pages);
     // `with_state` builds each handler's service once, rather than for every request.
     router.fallback(unknown).method_not_allowed_fallback(wrong_method).with_state(())
 }

@@ -13,8 +13,8 @@ use axum::{
 use tokio::time::Instant;
 
 use super::{
-    access::header_field,
-    api::{App, read_body, reply},
+    access::{header_field, identify},
+    api::{read_body, reply},
     query,
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     error::{Code, Error, Result},
     input::{Field, Json},
     model::{Id, Ids, Tenant},
-    service::{Caller, Intake, Ticket},
+    service::{Caller, Intake, Service, Ticket},
     sources::{self, Delivery, MOST_BODY_BYTES, Signature},
 };
 
@@ -36,38 +36,39 @@ struct Received {
     ticket: Ticket,
 }
 
-pub fn router(app: &Arc<App>) -> Router {
+pub fn router(service: &Arc<Service>) -> Router {
     // Anyone can send a body whose signature is wrong, so such bodies have a share apart from the tenant's.
-    let (app, unverified) = (app.clone(), Intake::default());
+    let (service, unverified) = (service.clone(), Intake::default());
     let handle = async move |request: Request| {
         let began = Instant::now();
-        let response = deliver(&app, &unverified, request).await.into_response();
-        app.service.metrics.request(sources::OPERATION, response.status().as_u16(), began.elapsed());
+        let response = deliver(&service, &unverified, request).await.into_response();
+        service.metrics.request(sources::OPERATION, response.status().as_u16(), began.elapsed());
         response
     };
     Router::new().route(PATH, post(handle))
 }
 
-async fn deliver(app: &App, unverified: &Intake, request: Request) -> Result<Response> {
+async fn deliver(service: &Arc<Service>, unverified: &Intake, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
     let name = Json::text(head.uri.path().rsplit('/').next().unwrap_or_default());
     let name = &SourceName::read(&name).map_err(|complaint| Error::invalid("name", complaint))?;
     let dry_run = query::dry_run(&head.uri)?;
-    let Some(source) = app.service.config.source(name) else {
-        return app.access.identify(&head.headers).and(Err(no_such_source(name)));
+    let settings = service.settings();
+    let Some(source) = settings.config.source(name) else {
+        return identify(&service.settings().access, &head.headers).and(Err(no_such_source(name)));
     };
     let Received { grant, tenant, body, ticket } = match (&source.secret, source.only_tenant()) {
         (Some(secret), Some(tenant)) if !dry_run => {
             let signature = Signature::read(secret, |name| head.headers.get(name)?.to_str().ok())?;
             let (body, _unverified) = read_body(unverified, tenant, body, MOST_BODY_BYTES).await?;
             signature.verify(&body)?;
-            let ticket = app.service.intake.admit(tenant, body.len())?;
+            let ticket = service.intake.admit(tenant, body.len())?;
             Received { grant: source.grant(name).into(), tenant: tenant.clone(), body, ticket }
         }
-        _ => with_token(app, name, source, &head.headers, body).await?,
+        _ => with_token(service, name, source, &head.headers, body).await?,
     };
     let caller = Caller {
-        service: app.service.clone(),
+        service: service.clone(),
         tenant: tenant.clone(),
         grant,
         ids: Ids { request_id: request_id(source, &head.headers, &body)?, ..Ids::default() },
@@ -75,7 +76,7 @@ async fn deliver(app: &App, unverified: &Intake, request: Request) -> Result<Res
         ticket: Some(ticket),
     };
     let results = Delivery { name, source, dry_run }.run(caller, body).await?;
-    let mut response = reply(&app.service, &tenant, results.to_json()?);
+    let mut response = reply(service, &tenant, results.to_json()?);
     if results.should_repeat {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
         response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
@@ -84,13 +85,13 @@ async fn deliver(app: &App, unverified: &Intake, request: Request) -> Result<Res
 }
 
 async fn with_token(
-    app: &App,
+    service: &Arc<Service>,
     name: &SourceName,
     source: &Source,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Received> {
-    let (grant, tenant) = app.access.identify(headers)?;
+    let (grant, tenant) = identify(&service.settings().access, headers)?;
     // Many senders can set no header but `Authorization`.
     let implied = source.only_tenant().filter(|only| grant.tenants.include(only));
     let tenant = implied.filter(|_| !headers.contains_key("Weir-Tenant")).cloned().unwrap_or(tenant);
@@ -98,7 +99,7 @@ async fn with_token(
         return Err(no_such_source(name));
     }
     let payer = grant.tenants.or_own(&tenant);
-    let (body, ticket) = read_body(&app.service.intake, payer, body, MOST_BODY_BYTES).await?;
+    let (body, ticket) = read_body(&service.intake, payer, body, MOST_BODY_BYTES).await?;
     Ok(Received { grant, tenant, body, ticket })
 }
 

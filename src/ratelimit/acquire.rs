@@ -96,6 +96,7 @@ impl Operation for Acquire {
     const ABOUT: &str = "Take a slot, waiting for it if need be";
     const ROLE: Role = Role::Runner;
     const HOLDS: bool = true;
+    const DECISIONS: &[&str] = &["admitted", "waited", "reserved", "shed"];
     type Reply = Acquired;
 
     async fn run(self, call: &Call) -> Result<Acquired> {
@@ -114,7 +115,7 @@ impl Operation for Acquire {
             every,
             tolerance,
             max_wait: if no_room.is_some() { 0 } else { max_wait.as_micros() as u64 },
-            quota: call.service.config.quota(Family::Ratelimit),
+            quota: call.service.quota(Family::Ratelimit),
             cost,
             replay_id: replay_id.as_deref(),
         };

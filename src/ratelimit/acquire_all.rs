@@ -132,6 +132,7 @@ impl Operation for AcquireAll {
     const ABOUT: &str = "Take a slot of several limits at once, or of none";
     const ROLE: Role = Role::Runner;
     const HOLDS: bool = true;
+    const DECISIONS: &[&str] = &["admitted", "waited", "shed"];
     type Reply = AcquiredAll;
 
     async fn run(self, call: &Call) -> Result<AcquiredAll> {
@@ -144,7 +145,7 @@ impl Operation for AcquireAll {
             .flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target))
             .collect();
         let ask = |replay_id: Option<&str>, again: bool| {
-            let quota = call.service.config.quota(Family::Ratelimit);
+            let quota = call.service.quota(Family::Ratelimit);
             call.script::<Outcome>(
                 &ACQUIRE_ALL,
                 keys.clone(),

@@ -5,7 +5,7 @@ use std::net::ToSocketAddrs;
 use anyhow::{Context, ensure};
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::http::Access;
+use crate::config::Access;
 
 pub fn bind(listen: &str, access: &Access) -> anyhow::Result<TcpListener> {
     let address = (listen.to_socket_addrs().ok().and_then(|mut found| found.next()))

@@ -3,6 +3,7 @@
 mod descriptors;
 mod listener;
 mod private_redis;
+mod reload;
 
 use std::{env, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
@@ -14,24 +15,25 @@ use tokio::{
 };
 
 use crate::{
-    actions::Actions,
     config::Config,
-    dispatch,
-    http::{self, Access},
-    service::{Metrics, Service},
+    dispatch, http,
+    routes::ROUTES,
+    service::{Metrics, Service, Settings},
     store::{NotYet, RedisUrl, Store, TlsFiles},
+    survey,
 };
 use private_redis::PrivateRedis;
+pub use reload::Origin;
+use reload::Reloader;
 
 pub struct Options {
     pub listen: String,
     pub config: Config,
+    pub origin: Origin,
     /// None starts a private Redis, which keeps its data in `data_dir`.
     pub redis_url: Option<String>,
     pub tls: TlsFiles,
     pub data_dir: Option<PathBuf>,
-    pub admin_token: Option<String>,
-    pub open: bool,
 }
 
 /// Returns once the replica has drained, has found its setup unfit, or has lost a task that it needs.
@@ -46,31 +48,36 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn start(options: Options) -> anyhow::Result<()> {
-    let access = Access::new(&options.config, options.admin_token.as_deref(), options.open);
-    let listener = listener::bind(&options.listen, &access)?;
+    let Options { listen, config, origin, redis_url, tls, data_dir } = options;
+    let settings = origin.settings(config).await?;
+    let reloader = Reloader::new(origin, &settings.config).await?;
+    let listener = listener::bind(&listen, &settings.access)?;
 
     let mut private = None;
-    let url = match &options.redis_url {
+    let url = match &redis_url {
         Some(url) => url.clone(),
         None => {
-            let redis = private.insert(start_private_redis(&options, listener.local_addr()?).await?);
+            let redis = private.insert(start_private_redis(data_dir, &listen, listener.local_addr()?).await?);
             format!("redis://127.0.0.1:{}", redis.port)
         }
     };
-    let serving =
-        async { serve(listener, options.config, access, RedisUrl::parse(&url, &options.tls)?).await };
+    let serving = async { serve(listener, settings, reloader, RedisUrl::parse(&url, &tls)?).await };
     match private {
         Some(redis) => redis.keep_running_during(serving).await,
         None => serving.await,
     }
 }
 
-async fn start_private_redis(options: &Options, weir: SocketAddr) -> anyhow::Result<PrivateRedis> {
-    let directory = (options.data_dir.clone())
+async fn start_private_redis(
+    data_dir: Option<PathBuf>,
+    listen: &str,
+    weir: SocketAddr,
+) -> anyhow::Result<PrivateRedis> {
+    let directory = data_dir
         .or_else(|| Some(env::home_dir()?.join(".local/share/weir")))
         .context("there is no home folder; pass --data-dir")?;
     // After a port that the system picked, it may give the next one to another program at any moment.
-    let preferred_port = if options.listen.ends_with(":0") { 0 } else { weir.port().wrapping_add(1) };
+    let preferred_port = if listen.ends_with(":0") { 0 } else { weir.port().wrapping_add(1) };
     let redis = PrivateRedis::start(&directory, preferred_port).await?;
     let redis_cli = format!("redis-cli -p {}", redis.port);
     tracing::info!(redis_cli, data_dir = %directory.display(), "started a private Redis");
@@ -79,23 +86,23 @@ async fn start_private_redis(options: &Options, weir: SocketAddr) -> anyhow::Res
 
 async fn serve(
     listener: TcpListener,
-    mut config: Config,
-    access: Access,
+    mut settings: Settings,
+    reloader: Reloader,
     url: RedisUrl,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (open_files, seeds) = (descriptors::raise_limit()?, url.seeds.len());
-    let metrics = Metrics::default();
+    let (metrics, config) = (Metrics::default(), &mut settings.config);
+    ROUTES.iter().for_each(|route| metrics.expect_operation(route.name, route.decisions));
     let store = Store::new(url, config.min_replicas.get(), metrics.store.clone());
     let allow_eviction = config.allow_eviction.get();
-    let actions = Actions::from_config(&config).await?;
 
     let mut obstacle = store.open_if_fit(allow_eviction).await?;
     if let Some(NotYet(cause)) = &obstacle {
         tracing::warn!(cause, "Redis does not answer; calls get 503 until it does");
     }
-    let most_connections = descriptors::divide(open_files, store.primaries().max(seeds), &mut config);
-    let service = Arc::new(Service::new(config, store.clone(), metrics, actions));
+    let most_connections = descriptors::divide(open_files, store.primaries().max(seeds), config);
+    let service = Arc::new(Service::new(settings, store.clone(), metrics));
 
     // This runs on the main task, so a panic in it ends the replica.
     let guard = async {
@@ -116,7 +123,7 @@ async fn serve(
         // Actions that are running get their full time, and a moment to be recorded.
         service.tasks.close();
         let _ = timeout(
-            service.config.dispatch.action_timeout.get() + Duration::from_secs(3),
+            service.settings().config.dispatch.action_timeout.get() + Duration::from_secs(3),
             service.tasks.wait(),
         )
         .await;
@@ -124,10 +131,12 @@ async fn serve(
     };
 
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    let _survey = survey::start(&service);
     let workers = tokio::spawn(dispatch::work(service.clone()));
-    let server = tokio::spawn(http::serve(listener, service.clone(), access, most_connections));
+    let server = tokio::spawn(http::serve(listener, service.clone(), most_connections));
     tokio::select! {
         refusal = guard => refusal,
+        () = reloader.run(&service) => Ok(()),
         Err(death) = workers => Err(death).context("the dispatcher died"),
         served = async { tokio::try_join!(server, drain_on_signal) } => served.map(drop).context("the server died"),
     }

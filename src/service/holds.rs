@@ -1,7 +1,5 @@
 //! Counts held requests, so that neither one tenant nor all of them can exhaust a replica.
 
-use std::collections::HashMap;
-
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 
@@ -9,13 +7,14 @@ use crate::{
     config::Config,
     error::{Error, Result},
     model::Tenant,
+    tally::Tally,
 };
 
 pub struct Holds {
     most: u64,
     most_per_tenant: u64,
     total: Gauge,
-    by_tenant: Mutex<HashMap<Tenant, u64>>,
+    by_tenant: Mutex<Tally<Tenant>>,
 }
 
 pub struct Hold<'a> {
@@ -34,21 +33,21 @@ impl Holds {
         if (self.total.get() as u64) < self.most.min(self.most_per_tenant) {
             return Ok(());
         }
-        self.check(self.by_tenant.lock().get(tenant).copied())
+        self.check(self.by_tenant.lock().of(tenant))
     }
 
     pub fn take<'a>(&'a self, tenant: &'a Tenant) -> Result<Hold<'a>> {
         let mut by_tenant = self.by_tenant.lock();
-        self.check(by_tenant.get(tenant).copied())?;
-        *by_tenant.entry(tenant.clone()).or_default() += 1;
+        self.check(by_tenant.of(tenant))?;
+        by_tenant.add(tenant.clone());
         self.total.inc();
         Ok(Hold { holds: self, tenant })
     }
 
-    fn check(&self, of_tenant: Option<u64>) -> Result<()> {
+    fn check(&self, of_tenant: usize) -> Result<()> {
         let (setting, most) = if self.total.get() as u64 >= self.most {
             ("max_held", self.most)
-        } else if of_tenant.unwrap_or(0) >= self.most_per_tenant {
+        } else if of_tenant as u64 >= self.most_per_tenant {
             ("max_held_per_tenant", self.most_per_tenant)
         } else {
             return Ok(());
@@ -61,9 +60,6 @@ impl Drop for Hold<'_> {
     fn drop(&mut self) {
         let mut by_tenant = self.holds.by_tenant.lock();
         self.holds.total.dec();
-        match by_tenant.get_mut(self.tenant) {
-            Some(held) if *held > 1 => *held -= 1,
-            _ => _ = by_tenant.remove(self.tenant),
-        }
+        by_tenant.subtract(self.tenant);
     }
 }

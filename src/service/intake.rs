@@ -2,7 +2,10 @@
 //!
 //! A held request is not in flight: `holds.rs` counts those.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -30,6 +33,9 @@ const BULK_CALLS: usize = 1000;
 /// How many of those one request may take.
 pub const BULK_STEP: usize = 250;
 
+/// The survey reads this many tenants' quotas at a time. Others get their chance in its next round.
+const MOST_SEEN: usize = 200;
+
 #[derive(Clone, Default)]
 pub struct Intake(Arc<Mutex<InFlight>>);
 
@@ -37,6 +43,8 @@ pub struct Intake(Arc<Mutex<InFlight>>);
 struct InFlight {
     by_tenant: HashMap<Tenant, Share>,
     bytes: usize,
+    /// Tenants that have called since the last survey.
+    seen: HashSet<Tenant>,
 }
 
 #[derive(Default)]
@@ -77,10 +85,17 @@ impl Intake {
     pub fn ticket(&self, tenant: &Tenant, bytes: usize) -> Ticket {
         let mut in_flight = self.0.lock();
         in_flight.bytes += bytes;
+        if in_flight.seen.len() < MOST_SEEN && !in_flight.seen.contains(tenant) {
+            in_flight.seen.insert(tenant.clone());
+        }
         let share = in_flight.by_tenant.entry(tenant.clone()).or_default();
         share.tickets += 1;
         share.bytes += bytes;
         Ticket { intake: self.clone(), tenant: tenant.clone(), calls: 0, bytes }
+    }
+
+    pub fn take_seen(&self) -> HashSet<Tenant> {
+        std::mem::take(&mut self.0.lock().seen)
     }
 
     /// Waits until the tenant may have `calls` more bulk calls under way. The request must hold a ticket.
@@ -110,7 +125,7 @@ impl BulkTurn {
 impl Ticket {
     /// Counts more of the request, or refuses it.
     pub fn grow(&mut self, calls: usize, bytes: usize) -> Result<()> {
-        let InFlight { by_tenant, bytes: total } = &mut *self.intake.0.lock();
+        let InFlight { by_tenant, bytes: total, .. } = &mut *self.intake.0.lock();
         let others_wait = by_tenant.len() > 1;
         let share = by_tenant.get_mut(&self.tenant).expect("a share stays until its last ticket goes");
         let most_bytes = match (*total + bytes) / SHORT_AT_BYTES {
@@ -136,7 +151,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let InFlight { by_tenant, bytes } = &mut *self.intake.0.lock();
+        let InFlight { by_tenant, bytes, .. } = &mut *self.intake.0.lock();
         *bytes -= self.bytes;
         match by_tenant.get_mut(&self.tenant) {
             Some(share) if share.tickets > 1 => {

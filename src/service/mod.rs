@@ -7,22 +7,36 @@ mod metrics;
 mod operation;
 mod page_room;
 
+use std::sync::Arc;
+
+use parking_lot::RwLock;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use groups::Membership;
 pub use intake::{BULK_STEP, Intake, Ticket};
-pub use metrics::Metrics;
+pub use metrics::{Backlog, Metrics};
 pub use operation::{Call, Caller, Deleted, Done, Operation, Prepared, Route};
 pub use page_room::Room;
 
-use crate::{actions::Actions, agenda::Agenda, config::Config, store::Store};
+use crate::{
+    actions::Actions,
+    agenda::Agenda,
+    config::{Access, Config},
+    model::Family,
+    store::Store,
+};
+
+/// All that comes from the config file. A reload replaces it whole.
+pub struct Settings {
+    pub config: Config,
+    pub actions: Actions,
+    pub access: Access,
+}
 
 /// One replica. All that it knows about tenants is in Redis.
 pub struct Service {
-    pub config: Config,
     pub store: Store,
     pub metrics: Metrics,
-    pub actions: Actions,
     pub groups: groups::Groups,
     pub intake: Intake,
     pub agenda: Agenda,
@@ -30,22 +44,37 @@ pub struct Service {
     pub draining: CancellationToken,
     /// What a shutdown waits for, besides requests.
     pub tasks: TaskTracker,
+    settings: RwLock<Arc<Settings>>,
     holds: holds::Holds,
 }
 
 impl Service {
-    pub fn new(config: Config, store: Store, metrics: Metrics, actions: Actions) -> Self {
+    pub fn new(settings: Settings, store: Store, metrics: Metrics) -> Self {
+        metrics.expect_actions(&settings.config);
         Self {
-            holds: holds::Holds::new(&config, metrics.held.clone()),
+            holds: holds::Holds::new(&settings.config, metrics.held.clone()),
+            settings: RwLock::new(Arc::new(settings)),
             agenda: Agenda::new(store.clone()),
-            config,
             store,
             metrics,
-            actions,
             groups: groups::Groups::default(),
             intake: Intake::default(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
+    }
+
+    pub fn replace_settings(&self, settings: Settings) {
+        self.metrics.expect_actions(&settings.config);
+        *self.settings.write() = Arc::new(settings);
+    }
+
+    /// A tenant's limit, unless an admin has set another.
+    pub fn quota(&self, family: Family) -> u64 {
+        self.settings.read().config.quota(family)
     }
 }

@@ -33,6 +33,8 @@ pub trait Operation: Member + Send + 'static {
     /// Whether one call can read thousands of items. Such calls take turns with the tenant's batches, and
     /// their replies are written out on a thread that other requests do not need.
     const BULK: bool = false;
+    /// The values of [`Self::decision`] that are counted from 0.
+    const DECISIONS: &[&str] = &[];
     /// The longest body.
     const MOST_BYTES: usize = 1 << 20;
 
@@ -208,6 +210,7 @@ pub struct Route {
     pub role: Role,
     pub holds: bool,
     pub most_bytes: usize,
+    pub decisions: &'static [&'static str],
     pub prepare: fn(Caller, Fields) -> Result<Prepared>,
     pub fields: fn() -> Vec<FieldDoc>,
     pub reply: fn(&mut SchemaGenerator) -> Schema,
@@ -221,6 +224,7 @@ impl Route {
             role: O::ROLE,
             holds: O::HOLDS,
             most_bytes: O::MOST_BYTES,
+            decisions: O::DECISIONS,
             prepare: prepare::<O>,
             fields: fields::<O>,
             reply: O::Reply::json_schema,

@@ -4,19 +4,13 @@ use std::collections::HashSet;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{
-    json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::size::work_on;
 use crate::{
-    dispatch::Dispatch,
+    dispatch::{Admission, Dispatched},
     error::{Code, Error, Problem, Result},
-    service::Operation,
 };
-
-pub type Dispatched = <Dispatch as Operation>::Reply;
 
 /// Once the results come to this, those of further items are omitted.
 const MOST_REPLY_BYTES: usize = 4 << 20;
@@ -71,7 +65,7 @@ impl Results {
         let mut problems = errors.into_iter().map(Problem::from);
         let result = match dispatched {
             Some(mut reply) => {
-                self.review(&mut reply)?;
+                self.review(&mut reply);
                 ItemResult::Dispatched { reply, problems: problems.collect() }
             }
             None => problems.next().map_or(ItemResult::Skipped { skipped: true }, ItemResult::Failed),
@@ -85,17 +79,17 @@ impl Results {
         Ok(())
     }
 
-    fn review(&mut self, reply: &mut Dispatched) -> Result<()> {
+    fn review(&mut self, reply: &mut Dispatched) {
         for decided in &mut reply.results {
-            let result = json!(decided.result);
-            self.should_repeat |= result == "dropped";
+            self.should_repeat |= decided.result == Admission::Dropped;
             // A dry run stores nothing, so Redis cannot know what an earlier item would have queued.
-            if result == "would_queue" && !self.would_be_pending.insert(decided.idempotency_key.clone()) {
-                decided.result = serde_json::from_value(json!("duplicate")).map_err(Error::outage)?;
+            if decided.result == Admission::WouldQueue
+                && !self.would_be_pending.insert(decided.idempotency_key.clone())
+            {
+                decided.result = Admission::Duplicate;
                 decided.reason = Some("the same action is pending".into());
             }
         }
-        Ok(())
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>> {

@@ -78,6 +78,6 @@ pub async fn clear(call: &Call, kind: Kind, action: &Id, why: &Why) -> Result<Cl
 /// Whether this replica's config file names the action. A runner may use any name, so another is no error.
 pub fn is_known(call: &Call, Id(action): &Id) -> bool {
     action == ALL_ACTIONS
-        || call.service.actions.get(action, &call.tenant).is_some()
-        || call.service.config.throttle.limit(action).is_some()
+        || call.service.settings().actions.get(action, &call.tenant).is_some()
+        || call.service.settings().config.throttle.limit(action).is_some()
 }

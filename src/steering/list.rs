@@ -91,8 +91,9 @@ impl Operation for List {
     async fn run(self, call: &Call) -> Result<Throttles> {
         let Overview { mut controls, throttled } = call.script(&OVERVIEW, vec![], ()).await?;
         controls.sort_by(|a, b| a.action.cmp(&b.action));
-        let names: BTreeSet<_> = (call.service.config.throttle.limits.keys())
-            .chain(call.service.actions.of(&call.tenant).map(|action| &action.name))
+        let settings = call.service.settings();
+        let names: BTreeSet<_> = (settings.config.throttle.limits.keys())
+            .chain(settings.actions.of(&call.tenant).map(|action| &action.name))
             .chain(controls.iter().map(|control| &control.action).filter(|action| *action != ALL_ACTIONS))
             .chain(&throttled)
             .collect();
@@ -105,7 +106,8 @@ impl Operation for List {
 }
 
 async fn read(call: &Call, action: &str) -> Result<Action> {
-    let rate = call.service.config.throttle.limit(action);
+    let settings = call.service.settings();
+    let rate = settings.config.throttle.limit(action);
     let window = keys::throttle(&call.tenant, action);
     let found: Action = call.script(&ACTION, vec![window], json!({"action": action, "rate": rate})).await?;
     let configured_rate_limit = rate.filter(|_| found.overridden).map(|rate| rate.text.clone());

@@ -56,7 +56,7 @@ impl Operation for Override {
                 "is `*`, which only a pause takes. Send one action's name.",
             ));
         }
-        if let Some(file) = call.service.config.throttle.limit(&action.0)
+        if let Some(file) = call.service.settings().config.throttle.limit(&action.0)
             && is_above(&rate_limit, file)
             && call.grant.tenants != Tenants::All
         {

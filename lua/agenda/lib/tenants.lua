@@ -1,5 +1,4 @@
 local clock = require("core.clock")
-local digits = require("core.digits")
 
 local tenants = {}
 
@@ -11,11 +10,12 @@ end
 
 --- The members of an agenda that are due. One that was added by hand may be no tenant's name.
 ---@param agenda string
+---@param by string|nil  a score; by default now
 ---@return string[] valid
 ---@return string[] invalid
-function tenants.due(agenda)
+function tenants.due(agenda, by)
   local valid, invalid = {}, {}
-  for _, name in ipairs(redis.call("ZRANGE", agenda, "-inf", digits(clock.now), "BYSCORE", "LIMIT", 0, 1000)) do
+  for _, name in ipairs(redis.call("ZRANGE", agenda, "-inf", by or clock.now_text, "BYSCORE", "LIMIT", 0, 1000)) do
     table.insert(tenants.is_valid(name) and valid or invalid, name)
   end
   return valid, invalid

@@ -60,6 +60,23 @@ function activity.throttled_now(action)
   return redis.call("ZLEXCOUNT", tenant.throttled, "[" .. action .. "\t", "(" .. action .. "\n")
 end
 
+--- The actions that have throttled activities, with one seek each.
+---@param most integer
+---@return string[]
+function activity.throttled_actions(most)
+  local actions, from = {}, "-"
+  while #actions < most do
+    local reference = redis.call("ZRANGE", tenant.throttled, from, "+", "BYLEX", "LIMIT", 0, 1)[1]
+    if not reference then
+      break
+    end
+    table.insert(actions, reference:match("^[^\t]*"))
+    -- A line feed sorts just after the tab, and so after every reference of this action.
+    from = "(" .. actions[#actions] .. "\n"
+  end
+  return actions
+end
+
 --- Takes a reference out of every set, for an activity that has ended or is gone.
 ---@param reference string
 function activity.unlist(reference)

@@ -1,6 +1,6 @@
 //! Requests to the API server, each sent once, and what their failures mean.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use http_body_util::BodyExt;
 use hyper::{
@@ -16,17 +16,22 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::connection::{self, NO_CREDENTIALS};
-use crate::actions::fault::{CONNECT_TIMEOUT, Fault, fault_of, root_cause};
+use crate::actions::fault::{Fault, connect_timeout, fault_of, root_cause};
 
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-pub struct Api(Client);
+pub struct Api {
+    client: Client,
+    /// For connecting, and for the whole of a read.
+    patience: Duration,
+}
 
 /// Actions read before they write, so the fault of a read never says that something may have been done.
 impl Api {
-    pub async fn new(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
-        connection::client(kubeconfig).await.map(Self)
+    pub async fn new(kubeconfig: Option<&Path>, time_limit: Duration) -> anyhow::Result<Self> {
+        let patience = connect_timeout(time_limit);
+        Ok(Self { client: connection::client(kubeconfig, patience).await?, patience })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Fault> {
@@ -67,8 +72,8 @@ impl Api {
     /// A read gives up before the worker does, since the worker cannot tell that nothing was written.
     async fn read(&self, path: &str, accept: &str) -> Result<Reply, Fault> {
         let reply = self.send(Request::get(path).header(ACCEPT, accept), Body::empty());
-        let silent = |_| Fault::Unknown(format!("Kubernetes did not answer within {CONNECT_TIMEOUT:?}"));
-        timeout(CONNECT_TIMEOUT, reply).await.map_err(silent)?
+        let silent = |_| Fault::Unknown(format!("Kubernetes did not answer within {:?}", self.patience));
+        timeout(self.patience, reply).await.map_err(silent)?
     }
 
     async fn write(
@@ -86,7 +91,7 @@ impl Api {
         let request = request
             .body(body)
             .map_err(|cause| Fault::Refused(format!("cannot form the request: {cause}")))?;
-        let response = self.0.send(request).await.map_err(unanswered)?;
+        let response = self.client.send(request).await.map_err(unanswered)?;
         let status = response.status();
         let body = response.into_body().collect().await.ok();
         let body = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());

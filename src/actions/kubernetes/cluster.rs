@@ -1,6 +1,6 @@
 //! Which objects a tenant may reach, and where the API server keeps them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -23,8 +23,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn new(config: &Kubernetes) -> anyhow::Result<Self> {
-        Ok(Self { api: Api::new(config.kubeconfig.as_deref()).await?, namespaces: config.namespaces.clone() })
+    pub async fn new(config: &Kubernetes, time_limit: Duration) -> anyhow::Result<Self> {
+        Ok(Self {
+            api: Api::new(config.kubeconfig.as_deref(), time_limit).await?,
+            namespaces: config.namespaces.clone(),
+        })
     }
 
     /// The empty namespace stands for cluster-scoped objects.

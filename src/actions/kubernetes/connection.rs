@@ -1,6 +1,6 @@
 //! Which API server Weir calls, with which credentials, and through which proxy.
 
-use std::{env, net::IpAddr, path::Path};
+use std::{env, path::Path, time::Duration};
 
 use anyhow::{Context, anyhow};
 use hyper::Uri;
@@ -10,13 +10,13 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use crate::actions::fault::CONNECT_TIMEOUT;
+use crate::loopback::is_this_machine;
 
 pub const NO_CREDENTIALS: &str = "cannot get the credentials that the kubeconfig names";
 const BAD_PROXY: &str = "the proxy in the kubeconfig's `proxy-url` or in HTTPS_PROXY cannot be used; \
                          write it as http://host:port, or with https or socks5";
 
-pub async fn client(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+pub async fn client(kubeconfig: Option<&Path>, connect_timeout: Duration) -> anyhow::Result<Client> {
     let file = match kubeconfig {
         Some(path) => Kubeconfig::read_from(path).map(Some),
         None => Kubeconfig::from_env(),
@@ -28,7 +28,7 @@ pub async fn client(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
     };
     // Only the dispatcher knows whether an action may be repeated.
     config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    config.connect_timeout = Some(connect_timeout);
     // kube's own messages quote a proxy's password, and a credential plugin's output.
     config.try_into().map_err(|error| match error {
         Error::ProxyProtocolUnsupported { .. } => anyhow!(BAD_PROXY),
@@ -42,7 +42,7 @@ async fn config_from(file: Kubeconfig) -> anyhow::Result<Config> {
     let options = KubeConfigOptions::default();
     let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(explain)?;
     let proxy = match named_proxy {
-        _ if is_this_machine(&config.cluster_url) => None,
+        _ if is_this_machine(config.cluster_url.host()) => None,
         // As in kubectl, NO_PROXY does not overrule the kubeconfig.
         Some(named) => Some(named),
         None if !takes_https_proxy(&config.cluster_url) => None,
@@ -64,15 +64,6 @@ fn proxy_named_in(file: &Kubeconfig) -> Option<&str> {
 fn takes_https_proxy(server: &Uri) -> bool {
     let exempt = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
     Matcher::builder().https("http://any-proxy").no(exempt).build().intercept(server).is_some()
-}
-
-/// A proxy would take such a URL to mean its own machine.
-fn is_this_machine(server: &Uri) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']', '.']).to_ascii_lowercase();
-    match host.parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host.rsplit('.').next() == Some("localhost"),
-    }
 }
 
 fn explain(error: KubeconfigError) -> anyhow::Error {

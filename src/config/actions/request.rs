@@ -16,29 +16,21 @@ choice! {
     }
 }
 
-/// A setting in the form that a request needs, beside the text that it was made from.
-pub struct Parsed<T> {
-    pub value: T,
-    pub secret: Secret,
-}
-
-impl<T> Parsed<T> {
-    fn read(written: &Value, parse: impl Fn(&str) -> Option<T>, complaint: &str) -> Result<Self, String> {
-        let secret = Secret::read(written)?;
-        Ok(Self { value: parse(secret.expose()).ok_or(complaint)?, secret })
-    }
+/// Reads a secret, and turns it into the form that a request needs.
+fn parsed<T>(written: &Value, parse: impl Fn(&str) -> Option<T>, complaint: &str) -> Result<T, String> {
+    parse(Secret::read(written)?.expose()).ok_or_else(|| complaint.into())
 }
 
 /// One URL, or a list of at least one.
 pub struct Urls {
-    pub each: Vec<Parsed<Url>>,
+    pub each: Vec<Url>,
     pub is_list: bool,
 }
 
 impl<'de> Deserialize<'de> for Urls {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let read = |written: &Value| {
-            Parsed::read(
+            parsed(
                 written,
                 |text| Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")),
                 "this is no HTTP URL; write http:// or https://, a host, and any port and path",
@@ -57,11 +49,11 @@ impl<'de> Deserialize<'de> for Urls {
 }
 
 /// A secret in the form of Standard Webhooks.
-pub struct SigningKey(pub Parsed<Vec<u8>>);
+pub struct SigningKey(pub Vec<u8>);
 
 impl<'de> Deserialize<'de> for SigningKey {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let key = Parsed::read(
+        let key = parsed(
             &Value::deserialize(from)?,
             |text| BASE64_STANDARD.decode(text.strip_prefix("whsec_")?).ok().filter(|key| !key.is_empty()),
             "this is no signing secret; write whsec_ and then what `openssl rand -base64 32` prints",
@@ -82,7 +74,7 @@ const OWN_HEADERS: [&str; 7] = [
 ];
 
 /// The headers that the operator adds.
-pub struct Headers(pub Vec<(HeaderName, Parsed<HeaderValue>)>);
+pub struct Headers(pub Vec<(HeaderName, HeaderValue)>);
 
 impl<'de> Deserialize<'de> for Headers {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
@@ -110,15 +102,14 @@ impl<'de> Deserialize<'de> for Headers {
     }
 }
 
-fn header_value(written: &Value) -> Result<Parsed<HeaderValue>, String> {
+fn header_value(written: &Value) -> Result<HeaderValue, String> {
     if written.as_str().is_some_and(has_expression) {
         return Err("it takes no expression; write its whole value as text, { env = } or { file = }".into());
     }
     let complaint = "it holds a line break or another control character; remove that";
-    let mut parsed =
-        Parsed::read(written, |text| HeaderValue::from_str(text.trim_matches(' ')).ok(), complaint)?;
-    parsed.value.set_sensitive(true);
-    Ok(parsed)
+    let mut value = parsed(written, |text| HeaderValue::from_str(text.trim_matches(' ')).ok(), complaint)?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 /// Values by name, for the slots in a `body`.

@@ -1,0 +1,129 @@
+//! Reads backlogs, pauses and quotas for the metrics. It runs on a timer, so a scrape costs Redis nothing.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, future::join_all, stream};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{
+    background::{Task, supervise},
+    error::Result,
+    execution::Reference,
+    model::{Family, Seconds, Tenant},
+    service::{Backlog, Service},
+    store::{Script, keys, script},
+};
+
+static BACKLOG: Script = script!("survey/backlog", Read).sharing(keys::for_executions).alone();
+static WAITED: Script = script!("survey/waited", Read).at_most(20);
+static QUOTA: Script = script!("quota/view", Read);
+
+const EVERY: Duration = Duration::from_secs(5);
+const TENANTS_AT_ONCE: usize = 8;
+/// The fullest few tenants of each family are read again even while they make no calls.
+const FULLEST_KEPT: usize = 5;
+/// The label of all actions that the config file does not name, since runners may use any name.
+const OTHER: &str = "(other)";
+
+pub fn start(service: &Arc<Service>) -> Task {
+    let service = service.clone();
+    supervise("survey", move || keep_surveying(service.clone()))
+}
+
+async fn keep_surveying(service: Arc<Service>) {
+    let (mut backlogs, mut fullest) = (BTreeMap::<String, Backlog>::new(), HashSet::new());
+    loop {
+        let config = &service.settings().config;
+        let named =
+            config.actions.keys().map(ToString::to_string).chain(config.throttle.limits.keys().cloned());
+        // An action that a reload has removed keeps its series, so that it falls to 0.
+        let names: Vec<_> = named.chain(["*", OTHER].map(String::from)).chain(backlogs.into_keys()).collect();
+        backlogs = names.into_iter().map(|action| (action, Backlog::default())).collect();
+        add_backlogs(&service, &mut backlogs).await;
+        backlogs.iter().for_each(|(action, backlog)| service.metrics.backlog(action, backlog));
+
+        fullest.extend(service.intake.take_seen());
+        fullest = read_quotas(&service, &fullest).await;
+        sleep(EVERY).await;
+    }
+}
+
+#[derive(Deserialize)]
+struct OfAction {
+    action: String,
+    queued: u64,
+    throttled: u64,
+    queued_for: Seconds,
+    throttled_for: Seconds,
+    paused_for: Seconds,
+    first: Option<String>,
+    #[serde(skip)]
+    first_waited: Seconds,
+}
+
+/// A tenant whose Redis does not answer is left out. `weir_redis_errors_total` tells of that.
+async fn add_backlogs(service: &Service, backlogs: &mut BTreeMap<String, Backlog>) {
+    let agendas = join_all(service.store.agendas().map(async |tag| service.agenda.tenants(&tag).await)).await;
+    let tenants: HashSet<_> = agendas.into_iter().flatten().flatten().collect();
+    let mut readings =
+        stream::iter(tenants).map(|tenant| read_backlog(service, tenant)).buffer_unordered(TENANTS_AT_ONCE);
+    while let Some(reading) = readings.next().await {
+        for found in reading.unwrap_or_default() {
+            let label = if backlogs.contains_key(&found.action) { found.action } else { OTHER.into() };
+            let total = backlogs.entry(label).or_default();
+            total.queued += found.queued;
+            total.throttled += found.throttled;
+            // An activity that was retried by hand remembers an earlier throttling.
+            let waited = found.first_waited.min(found.throttled_for).max(found.queued_for);
+            total.oldest_wait = total.oldest_wait.max(waited.duration());
+            total.throttled_for = total.throttled_for.max(found.throttled_for.duration());
+            total.paused_for = total.paused_for.max(found.paused_for.duration());
+        }
+    }
+}
+
+async fn read_backlog(service: &Service, tenant: Tenant) -> Result<Vec<OfAction>> {
+    let mut actions: Vec<OfAction> = service.store.call(&BACKLOG, &tenant, vec![], ()).await?;
+    for action in &mut actions {
+        if let Some(Ok(first)) = action.first.as_deref().map(Reference::parse) {
+            let key = keys::execution(&tenant, &first.execution_id);
+            action.first_waited =
+                service.store.call(&WAITED, &tenant, vec![key], first).await.unwrap_or_default();
+        }
+    }
+    Ok(actions)
+}
+
+/// Sets the gauges, and gives the tenants to read again.
+async fn read_quotas(service: &Service, tenants: &HashSet<Tenant>) -> HashSet<Tenant> {
+    let mut fullest = HashSet::new();
+    for &family in Family::ALL {
+        let read = join_all(tenants.iter().map(|tenant| used_share(service, tenant, family))).await;
+        let mut shares: Vec<_> =
+            read.into_iter().zip(tenants).filter_map(|(share, tenant)| Some((share?, tenant))).collect();
+        shares.sort_by(|a, b| b.0.total_cmp(&a.0));
+        service.metrics.fullest_quota(family.as_str(), shares.first().map_or(0.0, |(share, _)| *share));
+        fullest.extend(shares.into_iter().take(FULLEST_KEPT).map(|(_, tenant)| tenant.clone()));
+    }
+    fullest
+}
+
+/// None if the tenant uses none of it, or it cannot be read.
+async fn used_share(service: &Service, tenant: &Tenant, family: Family) -> Option<f64> {
+    #[derive(Deserialize)]
+    struct Quota {
+        used: u64,
+        limit: u64,
+    }
+
+    let arguments = json!({"family": family, "quota": service.quota(family)});
+    let Quota { used, limit } =
+        service.store.call(&QUOTA, tenant, family.index(tenant), arguments).await.ok()?;
+    (used > 0).then(|| used as f64 / limit.max(1) as f64)
+}
