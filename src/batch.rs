@@ -9,7 +9,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     config::Role,
-    dedup,
+    debounce, dedup,
     error::{Error, Problem, Result},
     input::{Field, FieldDoc, Fields, Json, List, Object, input},
     model::{Id, Ids},
@@ -30,7 +30,13 @@ static BATCHED: &[Route] = &[
     Route::of::<ratelimit::Delete>(),
     Route::of::<ratelimit::Pause>(),
     Route::of::<ratelimit::Cancel>(),
+    Route::of::<debounce::Join>(),
+    Route::of::<debounce::View>(),
+    Route::of::<debounce::Delete>(),
 ];
+
+/// How much a batch's debounce calls may reply with. One firing alone can be 1 MiB.
+const MOST_FIRED_BYTES: usize = 8 << 20;
 
 /// Key expressions can make a thousand inputs slow to read, and other requests must get their turn.
 const LONGEST_STRETCH: Duration = Duration::from_millis(1);
@@ -87,7 +93,7 @@ input! {
 
 input! {
     pub struct Batch {
-        /// They inherit the ids of this request, and its `request_id` as `<id>:<index>`. An acquire does not block.
+        /// They inherit the ids of this request, and its `request_id` as `<id>:<index>`. None of them blocks.
         calls: List<Unread, 1000>,
     }
 }
@@ -156,13 +162,34 @@ async fn in_order(mut calls: Vec<Pending>) -> Vec<Outcome> {
     outcomes
 }
 
+/// For calls whose replies can be long. Once they have filled `room`, the rest are not made.
+async fn one_by_one(calls: Vec<Pending>, room: &mut usize) -> Vec<Outcome> {
+    let (mut outcomes, mut failed) = (Vec::with_capacity(calls.len()), None);
+    for Pending { position, call, .. } in calls {
+        let outcome = match &failed {
+            Some(error) => Err(Error::clone(error)),
+            None if *room == 0 => Err(Error::invalid(
+                "calls",
+                "has brought back 8 MiB of items before this one, which was not made. Send it in another request.",
+            )),
+            None => call.await,
+        };
+        *room = room.saturating_sub(outcome.as_ref().map_or(0, Vec::len));
+        failed = outcome.as_ref().err().filter(|error| error.is_outage()).cloned();
+        outcomes.push((position, outcome));
+    }
+    outcomes
+}
+
 /// Makes some of the calls, the first of which is at `first` in the batch.
-async fn step(outer: &Call, first: usize, calls: &[Unread]) -> Vec<Outcome> {
-    let (mut outcomes, mut dedup, mut ratelimit) = (Vec::new(), Vec::new(), Vec::new());
+async fn step(outer: &Call, first: usize, calls: &[Unread], room: &mut usize) -> Vec<Outcome> {
+    let mut outcomes = Vec::new();
+    let (mut dedup, mut ratelimit, mut debounce) = (Vec::new(), Vec::new(), Vec::new());
     let mut stretch = Instant::now();
     for (position, unread) in (first..).zip(calls) {
         match prepare(outer, position, unread) {
             Ok(pending) if pending.op.starts_with("dedup/") => dedup.push(pending),
+            Ok(pending) if pending.op.starts_with("debounce/") => debounce.push(pending),
             Ok(pending) => ratelimit.push(pending),
             Err(error) => outcomes.push((position, Err(error))),
         }
@@ -171,16 +198,17 @@ async fn step(outer: &Call, first: usize, calls: &[Unread]) -> Vec<Outcome> {
             stretch = Instant::now();
         }
     }
-    // The two families share no key, so neither has to wait for the other.
-    let (dedup, ratelimit) = tokio::join!(in_order(dedup), in_order(ratelimit));
-    outcomes.extend(dedup.into_iter().chain(ratelimit));
+    // The families share no key, so none has to wait for another.
+    let (dedup, ratelimit, debounce) =
+        tokio::join!(in_order(dedup), in_order(ratelimit), one_by_one(debounce, room));
+    outcomes.extend(dedup.into_iter().chain(ratelimit).chain(debounce));
     outcomes.sort_unstable_by_key(|(position, _)| *position);
     outcomes
 }
 
 impl Operation for Batch {
     const NAME: &str = "batch";
-    const ABOUT: &str = "Make up to 1,000 Deduplicate and Rate Limit calls in one request";
+    const ABOUT: &str = "Make up to 1,000 Deduplicate, Rate Limit and Debounce calls in one request";
     const ROLE: Role = Role::Viewer;
     type Reply = Results;
 
@@ -188,10 +216,10 @@ impl Operation for Batch {
         let calls = self.calls.0;
         call.count_calls(calls.len())?;
         let turn = call.service.intake.bulk_turn(&call.tenant, calls.len()).await?;
-        let mut outcomes = Vec::with_capacity(calls.len());
+        let (mut outcomes, mut room) = (Vec::with_capacity(calls.len()), MOST_FIRED_BYTES);
         // A step at a time, so that a batch which waits for Redis holds little memory.
         for some in calls.chunks(BULK_STEP) {
-            outcomes.extend(step(call, outcomes.len(), some).await);
+            outcomes.extend(step(call, outcomes.len(), some, &mut room).await);
             if let Some(outage) = outage(&outcomes).cloned() {
                 turn.met_outage(&outage);
                 if outcomes.iter().all(|(_, outcome)| outcome.is_err()) {

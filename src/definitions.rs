@@ -17,7 +17,7 @@ use crate::{
 };
 
 static LIST: Script = script!("definitions/list", Read).alone();
-static DELETE: Script = script!("definitions/delete", Write).sharing(keys::for_ratelimit).alone();
+static DELETE: Script = script!("definitions/delete", Write).sharing(keys::for_definitions).alone();
 
 input! {
     pub struct List {
@@ -92,6 +92,7 @@ pub struct DefinitionDeleted {
     entries_deleted: u64,
     limiters_deleted: u64,
     semaphores_deleted: u64,
+    bursts_deleted: u64,
     replayed: bool,
 }
 
@@ -136,7 +137,9 @@ impl Operation for Delete {
         let missing =
             || Error::invalid("definition_id", "is missing. Send the id of the workflow to delete.");
         let scope = Scope::Definition(call.ids.definition_id.clone().ok_or_else(missing)?);
-        let deleted = Family::ALL.iter().map(|family| (*family, 0)).collect();
+        // A replica of 13ef443 may have to carry on from the retry record, and can read only these families there.
+        let deleted =
+            [Family::Dedup, Family::Ratelimit, Family::Concurrency].map(|family| (family, 0)).into();
         let mut progress = Progress { deleted, finished: false, replayed: false };
         for &family in Family::ALL {
             let mut walk = Walk::new(call, family, &scope, "", None);
@@ -152,6 +155,7 @@ impl Operation for Delete {
             entries_deleted: deleted(Family::Dedup),
             limiters_deleted: deleted(Family::Ratelimit),
             semaphores_deleted: deleted(Family::Concurrency),
+            bursts_deleted: deleted(Family::Debounce),
             replayed: progress.replayed,
         })
     }

@@ -12,6 +12,7 @@ mod changes;
 mod cli;
 mod concurrency;
 mod config;
+mod debounce;
 mod dedup;
 mod definitions;
 mod dispatch;

@@ -39,6 +39,7 @@ pub struct Quotas {
     dedup: Quota,
     ratelimit: Quota,
     concurrency: Quota,
+    debounce: Quota,
 }
 
 impl Operation for View {
@@ -49,9 +50,13 @@ impl Operation for View {
 
     async fn run(self, call: &Call) -> Result<Quotas> {
         let read = |family| Quota::read(call, family);
-        let (dedup, ratelimit, concurrency) =
-            tokio::try_join!(read(Family::Dedup), read(Family::Ratelimit), read(Family::Concurrency))?;
-        Ok(Quotas { dedup, ratelimit, concurrency })
+        let (dedup, ratelimit, concurrency, debounce) = tokio::try_join!(
+            read(Family::Dedup),
+            read(Family::Ratelimit),
+            read(Family::Concurrency),
+            read(Family::Debounce)
+        )?;
+        Ok(Quotas { dedup, ratelimit, concurrency, debounce })
     }
 }
 
@@ -63,6 +68,8 @@ input! {
         ratelimit: Option<QuotaLimit>,
         /// The most permits and waiters.
         concurrency: Option<QuotaLimit>,
+        /// The most open bursts.
+        debounce: Option<QuotaLimit>,
     }
 }
 
@@ -87,6 +94,7 @@ impl Operation for Set {
             (Family::Dedup, self.dedup),
             (Family::Ratelimit, self.ratelimit),
             (Family::Concurrency, self.concurrency),
+            (Family::Debounce, self.debounce),
         ];
         if given.iter().all(|(_, limit)| limit.is_none()) {
             return Err(Error::invalid(

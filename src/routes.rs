@@ -1,8 +1,8 @@
 //! Every operation. The router, OpenAPI and the command line are all made from this table.
 
 use crate::{
-    access, audit, batch, changes, concurrency, dedup, definitions, dispatch, execution, quota, ratelimit,
-    service::Route, steering, workflow,
+    access, audit, batch, changes, concurrency, debounce, dedup, definitions, dispatch, execution, quota,
+    ratelimit, service::Route, steering, workflow,
 };
 
 pub static ROUTES: &[Route] = &[
@@ -26,6 +26,10 @@ pub static ROUTES: &[Route] = &[
     Route::of::<concurrency::Release>(),
     Route::of::<concurrency::View>(),
     Route::of::<concurrency::List>(),
+    Route::of::<debounce::Join>(),
+    Route::of::<debounce::View>(),
+    Route::of::<debounce::Delete>(),
+    Route::of::<debounce::List>(),
     Route::of::<batch::Batch>(),
     Route::of::<quota::View>(),
     Route::of::<quota::Set>(),

@@ -80,6 +80,28 @@ local function semaphore(key)
   return (fault_in_fields(key, { limit = number(1) }))
 end
 
+---@type Check
+local function burst(key)
+  return (fault_in_fields(key, {
+    id = whole, first_at_us = whole, due_us = whole, count = whole, items = whole, bytes = whole, last = text,
+    counted_bytes = whole, counted_until_ms = whole,
+  }))
+end
+
+--- A check of a sorted set's first and last members.
+---@param pattern string
+---@param form string  the pattern, as people would write it
+---@return Check
+local function ends_like(pattern, form)
+  return function(key)
+    for _, rank in ipairs({ 0, -1 }) do
+      if not redis.call("ZRANGE", key, rank, rank)[1]:find(pattern) then
+        return "a member is not `" .. form .. "`"
+      end
+    end
+  end
+end
+
 --- A window can be long, so only its ends are looked at. Those are the hits that most calls read.
 ---@type Check
 local function window(key)
@@ -93,7 +115,8 @@ end
 
 ---@type Check
 local function quota(key)
-  return fault_in_fields(key, {}, { dedup_limit = whole, ratelimit_limit = whole, concurrency_limit = whole })
+  return fault_in_fields(key, {},
+    { dedup_limit = whole, ratelimit_limit = whole, concurrency_limit = whole, debounce_limit = whole })
 end
 
 ---@type Check
@@ -106,7 +129,7 @@ local function totals(key)
 end
 
 ---@type Check
-local function window_counts(key)
+local function fading_count(key)
   for _, word in ipairs(redis.call("HGETALL", key)) do
     if whole(word) then
       return "a time or a count is not a whole number"
@@ -133,6 +156,13 @@ local KINDS = {
   { "^concurrency:.*:permits$", "sorted set" },
   { "^concurrency:.*:line$", "sorted set" },
   { "^concurrency:.*:alive$", "sorted set" },
+  { "^debounce:cid:[^:]+$", "hash", burst },
+  { "^debounce:def:[^:]+:[^:]+$", "hash", burst },
+  { "^debounce:.*:items$", "sorted set", ends_like("^%d+ .", "<place> <JSON>") },
+  { "^debounce:.*:requests$", "sorted set" },
+  { "^debounce:.*:firings$", "sorted set", ends_like("^%d+ %d+ %d+ %x*$", "<until> <first_at> <count> <request>") },
+  { "^debounce:.*:fired%-items$", "hash" },
+  { "^debounce%-bytes$", "hash", fading_count },
   { "^quota$", "hash", quota },
   { "^index:", "sorted set" },
   { "^requests$", "hash" },
@@ -145,7 +175,7 @@ local KINDS = {
   { "^activities:", "sorted set" },
   { "^throttle:", "sorted set", window },
   { "^window:", "sorted set", window },
-  { "^window%-marks$", "hash", window_counts },
+  { "^window%-marks$", "hash", fading_count },
   { "^idempotency$", "sorted set" },
   { "^idempotency:", "hash" },
   { "^gates", "hash" },

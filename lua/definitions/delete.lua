@@ -2,16 +2,33 @@
 -- One step of deleting a definition. The retry record carries the running totals, so a repeat
 -- carries on where the first attempt stopped, and a repeat of a finished call deletes nothing.
 --
--- Shared keys  the tenant's ratelimit keys, for its retry records and window counts
+-- Shared keys  the tenant's retry records, window counts and debounce bytes
 -- Call keys    the family's index keys, then as many keys for each member, its main one first
 -- Arguments    family, members, damaged (members that name no key, percent-encoded),
 --              deleted (the totals so far, by family), last, replay_id?
 -- Result       deleted, finished, replayed
+local Burst = require("debounce.lib.burst")
 local calls = require("core.calls")
 local hits = require("ratelimit.lib.hits")
 local Index = require("core.index")
 local percent = require("core.percent")
 local replay = require("core.replay")
+
+---@param index Index
+---@param keys string[]
+---@param main_keys string[]
+local function remove(index, keys, main_keys)
+  if index.family == "debounce" then
+    for first = 1, #keys, #keys / #main_keys do
+      Burst.delete(Burst.keys_of(unpack(keys, first)), index)
+    end
+    return
+  end
+  for _, key in ipairs(index.family == "ratelimit" and main_keys or {}) do
+    hits.give_back(key)
+  end
+  redis.call("UNLINK", unpack(keys))
+end
 
 return calls.each(function(call, quota_key, by_expiry, by_name, ...)
   local index = Index.new(call.family, quota_key, by_expiry, by_name)
@@ -29,12 +46,9 @@ return calls.each(function(call, quota_key, by_expiry, by_name, ...)
         main_keys[#main_keys + 1], seen[keys[position]] = keys[position], true
       end
     end
-    progress.deleted[call.family] = progress.deleted[call.family] + redis.call("EXISTS", unpack(main_keys))
+    progress.deleted[call.family] = (progress.deleted[call.family] or 0) + redis.call("EXISTS", unpack(main_keys))
     index:remove(unpack(call.members))
-    for _, key in ipairs(call.family == "ratelimit" and main_keys or {}) do
-      hits.give_back(key)
-    end
-    redis.call("UNLINK", ...)
+    remove(index, keys, main_keys)
   end
   for _, member in ipairs(call.damaged) do
     index:remove(percent.decode(member))

@@ -13,16 +13,18 @@ local replay = require("core.replay")
 
 return calls.each(function(call, ...)
   local keys = { ... }
-  return replay.once(call.replay_id, function()
-    local quotas = {}
-    for position, asked in ipairs(call.families) do
-      local index = Index.new(asked.family, unpack(keys, 3 * position - 2, 3 * position))
-      if asked.limit then
-        redis.call("HSET", index.quota, asked.family .. "_limit", digits(asked.limit))
-        quota_expiry(index.quota)
-      end
-      quotas[asked.family] = index:usage(asked.quota)
+  local recalled = replay.recall(call.replay_id)
+  local quotas = recalled or {}
+  for position, asked in ipairs(call.families) do
+    local index = Index.new(asked.family, unpack(keys, 3 * position - 2, 3 * position))
+    if asked.limit and not recalled then
+      redis.call("HSET", index.quota, asked.family .. "_limit", digits(asked.limit))
+      quota_expiry(index.quota)
     end
-    return quotas
-  end)
+    -- The record of a replica that knows fewer families lacks the others.
+    quotas[asked.family] = quotas[asked.family] or index:usage(asked.quota)
+  end
+  replay.remember(not recalled and call.replay_id, quotas)
+  quotas.replayed = recalled ~= nil
+  return quotas
 end)

@@ -8,5 +8,6 @@ choice! {
         Dedup = "dedup",
         Ratelimit = "ratelimit",
         Concurrency = "concurrency",
+        Debounce = "debounce",
     }
 }

@@ -45,6 +45,11 @@ pub fn window_counts(tenant: &Tenant) -> String {
     of_tenant(tenant, &["window-marks"])
 }
 
+/// The count of what all of a tenant's bursts and firings hold.
+fn debounce_bytes(tenant: &Tenant) -> String {
+    of_tenant(tenant, &["debounce-bytes"])
+}
+
 pub fn changes(tenant: &Tenant) -> String {
     of_tenant(tenant, &["changes"])
 }
@@ -99,6 +104,19 @@ pub fn for_doctor(tenant: &Tenant) -> Shared {
 
 pub fn for_concurrency(tenant: &Tenant) -> Shared {
     Family::Concurrency.shared(tenant)
+}
+
+pub fn for_debounce(tenant: &Tenant) -> Shared {
+    let mut shared = Family::Debounce.shared(tenant);
+    shared.push(("debounce_bytes", debounce_bytes(tenant)));
+    shared
+}
+
+/// Deleting what a workflow holds lowers the tenant's counts of it.
+pub fn for_definitions(tenant: &Tenant) -> Shared {
+    let mut shared = for_ratelimit(tenant);
+    shared.push(("debounce_bytes", debounce_bytes(tenant)));
+    shared
 }
 
 pub fn for_executions(tenant: &Tenant) -> Shared {
@@ -157,6 +175,7 @@ impl Family {
             Self::Dedup => &[""],
             Self::Ratelimit => &["", ":window"],
             Self::Concurrency => &["", ":permits", ":line", ":alive"],
+            Self::Debounce => &["", ":items", ":requests", ":firings", ":fired-items"],
         };
         let key = self.key(tenant, target);
         suffixes.iter().map(|suffix| format!("{key}{suffix}")).collect()
@@ -214,6 +233,7 @@ pub fn damaged(key: &str, why: &str, field: Option<&str>) -> Error {
     let fix = match name_of(key).split(':').next() {
         Some("dedup") if Family::Dedup.parse(key).is_some() => "dedup/delete, without `if_owner`".into(),
         Some("ratelimit") if Family::Ratelimit.parse(key).is_some() => "ratelimit/delete".into(),
+        Some("debounce") if Family::Debounce.parse(key).is_some() => "debounce/delete".into(),
         Some("index" | "quota") => format!("`{command}`, then run `weir doctor --repair`"),
         _ => format!("`{command}`"),
     };

@@ -6,6 +6,7 @@ mod batch;
 mod cli;
 mod concurrency;
 mod console;
+mod debounce;
 mod dedup;
 mod deploy;
 mod dispatch;

@@ -3,6 +3,9 @@ local clock = require("core.clock")
 local failure = require("core.failure")
 local percent = require("core.percent")
 
+-- A field without which a family's hash counts as gone.
+local ALWAYS_HAS = { dedup = "execution_id", ratelimit = "limit", concurrency = "limit", debounce = "id" }
+
 local drift = {}
 
 ---@param expires_ms number|nil
@@ -17,7 +20,7 @@ end
 ---@param keys string[]  its main key first
 ---@return number|nil  nil if it is gone, infinity for never
 local function true_expiry(family, member, keys)
-  if not keys[1] or redis.call("HEXISTS", keys[1], family == "dedup" and "execution_id" or "limit") ~= 1 then
+  if not keys[1] or redis.call("HEXISTS", keys[1], ALWAYS_HAS[family]) ~= 1 then
     return nil
   elseif family == "concurrency" then
     local permit = member:match("^%S+ %S+ (.*)$") or ""

@@ -2,6 +2,7 @@
 
 mod caps;
 mod clock;
+mod debounce;
 mod executions;
 mod missed;
 mod model;

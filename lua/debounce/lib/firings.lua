@@ -1,0 +1,108 @@
+-- A key's bursts that ended in the last five minutes, kept so that a repeated call gets the same answer.
+local clock = require("core.clock")
+local digits = require("core.digits")
+local fading_count = require("core.fading_count")
+local tenant = require("core.tenant")
+
+local KEPT_MS = 5 * 60 * 1000
+local FIRINGS_REAPED_AT_ONCE, REQUESTS_REAPED_AT_ONCE = 10, 1000
+
+---@class DebounceKeys
+---@field burst string        hash: the open burst
+---@field items string        sorted set: its items, as `<place> <JSON>`
+---@field requests string     sorted set: the requests of all bursts, scored by their burst's id
+---@field firings string      sorted set: `<kept until> <first_at> <count> <request that fired>`, scored likewise
+---@field fired_items string  hash: each firing's items as a JSON list, under its burst's id
+
+---@class Firing
+---@field id number
+---@field until_ms number
+---@field first_at number  microseconds
+---@field count integer
+---@field by string        the request that fired it; empty for a deleted burst
+
+local firings = {}
+
+---@param keys DebounceKeys
+---@param ... string|integer  a range, as ZRANGE takes it
+---@return Firing|nil  the first in the range
+local function first_in(keys, ...)
+  local found = redis.call("ZRANGE", keys.firings, ...)
+  if not found[1] then
+    return nil
+  end
+  local until_ms, first_at, count, by = found[1]:match("^(%d+) (%d+) (%d+) (%x*)$")
+  return { id = found[2] + 0, until_ms = until_ms + 0, first_at = first_at + 0, count = count + 0, by = by }
+end
+
+---@param keys DebounceKeys
+---@param id number  a burst's
+---@return Firing|nil
+function firings.find(keys, id)
+  local firing = first_in(keys, digits(id), digits(id), "BYSCORE", "WITHSCORES")
+  return firing and firing.until_ms >= clock.now_ms and firing or nil
+end
+
+---@param keys DebounceKeys
+---@param firing Firing
+---@return string  a JSON list
+function firings.items(keys, firing)
+  -- `..` fails if the field is gone, and `calls.each` then reports the damage.
+  return redis.call("HGET", keys.fired_items, digits(firing.id)) .. ""
+end
+
+--- An id above those of the key's earlier bursts, even if the clock has gone back.
+---@param keys DebounceKeys
+---@return number
+function firings.next_id(keys)
+  local latest = tonumber(redis.call("ZRANGE", keys.requests, -1, -1, "WITHSCORES")[2]) or 0
+  local fired = first_in(keys, -1, -1, "WITHSCORES")
+  return math.max(clock.now, latest + 1, fired and fired.id + 1 or 0)
+end
+
+--- Makes the requests last as long as the key's firings, and at least until `until_ms`.
+---@param keys DebounceKeys
+---@param until_ms number
+function firings.keep_requests(keys, until_ms)
+  redis.call("PEXPIREAT", keys.requests, digits(math.max(until_ms, redis.call("PEXPIRETIME", keys.firings))))
+end
+
+---@param keys DebounceKeys
+---@param burst Burst
+---@param by string
+---@param items string  a JSON list
+---@param bytes integer  what to count toward the tenant's cap
+---@return Firing
+function firings.add(keys, burst, by, items, bytes)
+  local until_ms = clock.now_ms + KEPT_MS
+  local record = table.concat({ digits(until_ms), digits(burst.first_at_us), digits(burst.count), by }, " ")
+  redis.call("ZADD", keys.firings, digits(burst.id), record)
+  redis.call("HSET", keys.fired_items, digits(burst.id), items)
+  redis.call("PEXPIREAT", keys.firings, digits(until_ms))
+  redis.call("PEXPIREAT", keys.fired_items, digits(until_ms))
+  firings.keep_requests(keys, until_ms)
+  fading_count.add(tenant.debounce_bytes, fading_count.round_up(until_ms * 1000), bytes)
+  return { id = burst.id, until_ms = until_ms, first_at = burst.first_at_us, count = burst.count, by = by }
+end
+
+--- Drops a bounded number of the firings and requests whose time is up.
+---@param keys DebounceKeys
+---@param open Burst|nil
+function firings.reap(keys, open)
+  local oldest = first_in(keys, 0, 0, "WITHSCORES")
+  for _ = 1, FIRINGS_REAPED_AT_ONCE do
+    if not oldest or oldest.until_ms >= clock.now_ms then
+      break
+    end
+    redis.call("HDEL", keys.fired_items, digits(oldest.id))
+    redis.call("ZREMRANGEBYRANK", keys.firings, 0, 0)
+    oldest = first_in(keys, 0, 0, "WITHSCORES")
+  end
+  local kept = oldest or open
+  local stale = redis.call("ZCOUNT", keys.requests, "-inf", kept and "(" .. digits(kept.id) or "+inf")
+  if stale > 0 then
+    redis.call("ZREMRANGEBYRANK", keys.requests, 0, math.min(stale, REQUESTS_REAPED_AT_ONCE) - 1)
+  end
+end
+
+return firings

@@ -1,0 +1,8 @@
+//! Debounce: of a burst of calls on one key, the last acts for them all.
+
+mod burst;
+mod item;
+mod join;
+
+pub use burst::{Delete, List, View};
+pub use join::Join;
