@@ -12,13 +12,14 @@ use crate::{
     input::{Count, choice, input},
     model::{Moment, Seconds, Tenant},
     output,
+    search::Search,
     service::{Call, Operation, Room, Service},
     store::{Script, keys, script},
 };
 
 static READ: Script = script!("audit/list", Read).alone();
 
-const STRETCH: usize = 250;
+const STRETCH: usize = 100;
 
 choice! {
     pub enum Verdict {
@@ -49,9 +50,15 @@ pub struct Event {
     execution_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     activity_id: Option<String>,
-    /// The name of the token that dispatched it.
+    /// The name of the token that dispatched it, or that cancelled it.
     #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<String>,
+    /// True when the `error` is a cancel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cancelled: Option<bool>,
+    /// For a cancel, the name of the token that dispatched it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dispatched_by: Option<String>,
     /// True when this corrects an earlier event, whose outcome was unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     late: Option<bool>,
@@ -69,6 +76,8 @@ input! {
     pub struct List {
         /// Only events with this result.
         result: Option<Verdict>,
+        /// Only events with this in the rule, action, target, reason, a token's name or an id, in any case.
+        search: Option<Search>,
         /// The most that one reply holds.
         page_size: Count<1, 10_000> = "100",
         /// The `next_cursor` of the page before.
@@ -94,10 +103,20 @@ type Stored = (u64, String);
 type Found = Vec<(u64, Option<Event>)>;
 
 impl List {
+    fn admits(&self, event: &Event) -> bool {
+        let Event { rule, action, target, reason, token, dispatched_by, .. } = event;
+        let optional =
+            [reason, token, dispatched_by, &event.definition_id, &event.execution_id, &event.activity_id];
+        let texts = [rule, action, target].map(Some).into_iter().chain(optional.map(Option::as_ref));
+        self.result.is_none_or(|result| result == event.result)
+            && self.search.as_ref().is_none_or(|search| search.is_in(texts))
+    }
+
     /// The matching events of one stream: more than a page holds, if it has that many.
     async fn newest(&self, call: &Call, stream: String) -> Result<Found> {
         let wanted = self.page_size.0 as usize + 1;
-        let count = if self.result.is_some() { STRETCH } else { wanted.min(STRETCH) };
+        let count =
+            if self.result.is_some() || self.search.is_some() { STRETCH } else { wanted.min(STRETCH) };
         let (mut found, mut readable, mut before) = (Found::new(), 0, self.cursor.map(|cursor| cursor.0));
         let (mut room, mut is_full) = (Room::of_a_page(), false);
         loop {
@@ -105,8 +124,7 @@ impl List {
                 call.script(&READ, vec![stream.clone()], json!({"count": count, "before": before})).await?;
             for (time, json) in &stored {
                 let event = serde_json::from_str::<Event>(json).ok();
-                if event.as_ref().is_none_or(|event| self.result.is_none_or(|result| result == event.result))
-                {
+                if event.as_ref().is_none_or(|event| self.admits(event)) {
                     readable += usize::from(event.is_some());
                     is_full |= event.as_ref().is_some_and(|event| !room.take(event));
                     found.push((*time, event));

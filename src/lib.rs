@@ -30,6 +30,7 @@ mod quota;
 mod ratelimit;
 mod replica;
 mod routes;
+mod search;
 mod service;
 mod sources;
 mod steering;

@@ -3,20 +3,20 @@
 --
 -- Shared keys  the tenant's execution keys
 -- Call keys    the execution
--- Arguments    execution_id, activity_id, topic, actions?, definition_id?, replay_id?
+-- Arguments    execution_id, activity_id, topic, change?, actions?, definition_id?, replay_id?
 -- Result       the activity, with replayed
-local activity = require("execution.lib.activity")
 local calls = require("core.calls")
 local change = require("execution.lib.change_activity")
+local changes = require("core.changes")
 local permitted = require("execution.lib.permitted")
-local signal = require("core.signal")
+local recover = require("execution.lib.recover")
 
 return change(function(execution, state, call)
   permitted(state, call.actions)
-  if state.status ~= "queued" and state.status ~= "throttled" then
+  if not recover.may_cancel(state) then
     calls.refuse("conflict", "The activity is `" .. state.status .. "`. Only one that is queued or throttled "
       .. "can be cancelled.")
   end
-  activity.finish(execution, state, "cancelled", "cancelled")
-  signal(call.topic)
+  recover.cancel(execution, state, call.change, call.topic)
+  changes.log(call.change, state.action)
 end)

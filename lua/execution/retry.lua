@@ -3,31 +3,28 @@
 --
 -- Shared keys  the tenant's execution keys
 -- Call keys    the execution
--- Arguments    execution_id, activity_id, timeout, actions?, definition_id?, replay_id?
--- Result       the activity, with replayed
-local activity = require("execution.lib.activity")
+-- Arguments    execution_id, activity_id, timeout, queue?, change?, superseded_by?, actions?, definition_id?,
+--              replay_id?
+-- Result       the activity, with replayed and superseded_by?
 local calls = require("core.calls")
 local change = require("execution.lib.change_activity")
-local clock = require("core.clock")
-local idempotency = require("execution.lib.idempotency")
+local changes = require("core.changes")
 local permitted = require("execution.lib.permitted")
+local recover = require("execution.lib.recover")
 
 return change(function(execution, state, call)
   permitted(state, call.actions)
-  local dispatched = state.dispatched
-  if state.status ~= "failed" and state.status ~= "timed_out" then
+  local why_not = recover.why_not_retry(state, state.dispatched and call.queue or math.huge)
+  if why_not == "status" then
     calls.refuse("conflict", "The activity is `" .. state.status .. "`. Only one that failed or timed out "
       .. "can be retried.")
-  elseif dispatched and idempotency.has("pending", dispatched.idempotency_key) then
+  elseif why_not == "pending" then
     calls.refuse("conflict", "The same action is pending again on this target. Wait for that one to end.")
+  elseif why_not then
+    calls.refuse("quota_exceeded", "The queue is full, with " .. call.queue .. " activities. Retry once it has room.")
   end
-  state.error = nil
-  if dispatched then
-    dispatched.tries = 0
-    activity.enqueue(execution, state, clock.now)
-  else
-    state.gives_up = clock.now + call.timeout
-    state.deadline = state.gives_up
-    activity.save(execution, state, "queued")
-  end
+  recover.retry(execution, state, call.timeout)
+  changes.log(call.change, state.action)
+  -- Set after the activity is stored, so only the reply and its retry record have it.
+  state.superseded_by = call.superseded_by
 end)

@@ -1,5 +1,7 @@
 //! An activity as callers see it. Scripts keep more, which `lua/execution/lib/activity.lua` describes.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,25 +24,25 @@ choice! {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Activity {
-    activity_id: String,
+    pub activity_id: String,
     /// Its place in the order of creation.
     #[serde(skip_serializing)]
     pub position: u64,
-    action: String,
+    pub action: String,
     pub status: Status,
     /// The activities before it in the graph.
     #[serde(default)]
     after: Vec<String>,
     pub attempt: u64,
-    created_at: Moment,
-    updated_at: Moment,
+    pub created_at: Moment,
+    pub updated_at: Moment,
     /// Only on an activity that Weir performs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    rule: Option<String>,
+    pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    target: Option<String>,
+    pub target: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
+    pub error: Option<String>,
     /// What a successful action did, where there is something to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
@@ -50,6 +52,39 @@ pub struct Activity {
     /// From its first throttling on, and kept after it ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     throttle: Option<Throttling>,
+    #[serde(skip_serializing)]
+    #[schemars(skip)]
+    pub dispatched: Option<Dispatched>,
+}
+
+#[derive(Deserialize)]
+pub struct Dispatched {
+    idempotency_key: String,
+    #[serde(default)]
+    idempotent: bool,
+    pub started_at: Option<Moment>,
+    /// The try whose result is not known.
+    lease: Option<String>,
+}
+
+impl Status {
+    pub fn can_be_retried(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut)
+    }
+}
+
+impl Activity {
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.dispatched.as_ref().map(|dispatched| dispatched.idempotency_key.as_str())
+    }
+
+    /// Whether it failed in a way that may have acted, and is not safe to repeat.
+    pub fn is_in_doubt(&self) -> bool {
+        let says_so = self.error.as_ref().is_some_and(|error| error.starts_with("outcome unknown"));
+        let is_unsafe =
+            |dispatched: &Dispatched| !dispatched.idempotent && (says_so || dispatched.lease.is_some());
+        self.status.can_be_retried() && self.dispatched.as_ref().is_some_and(is_unsafe)
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -66,5 +101,11 @@ input! {
         execution_id: Id,
         /// The activity within the run.
         activity_id: Id,
+    }
+}
+
+impl fmt::Display for Which {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.execution_id.0, self.activity_id.0)
     }
 }

@@ -1,15 +1,20 @@
 //! Finishing, retrying and cancelling an activity.
 
+use std::{pin::pin, time::Duration};
+
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{
     activity::{Activity, Which},
+    history::{Successor, successor},
     reference::topic,
     write::write,
 };
 use crate::{
+    changes::Why,
     config::Role,
     error::Result,
     input::{Text, choice, input},
@@ -34,12 +39,32 @@ pub struct Changed {
     replayed: bool,
 }
 
-async fn change(
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Retried {
+    #[serde(flatten)]
+    changed: Changed,
+    /// A later activity with the same idempotency key that has succeeded. This retry repeats its work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    superseded_by: Option<Successor>,
+}
+
+/// Makes slow work a held request. A tenant with no room for one may need this very call to end those that it
+/// has, so the work then goes on without heartbeats.
+pub async fn with_heartbeats<T>(call: &Call, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = pin!(work);
+    match timeout(Duration::from_millis(250), &mut work).await {
+        Ok(outcome) => outcome,
+        Err(_) if call.may_hold().is_ok() => call.hold(|| work).await,
+        Err(_) => work.await,
+    }
+}
+
+async fn change<T: DeserializeOwned + Send + 'static>(
     call: &Call,
     script: &'static Script,
     which: &Which,
     mut arguments: Value,
-) -> Result<Changed> {
+) -> Result<T> {
     arguments["execution_id"] = json!(which.execution_id);
     arguments["activity_id"] = json!(which.activity_id);
     arguments["definition_id"] = json!(call.ids.definition_id);
@@ -82,6 +107,7 @@ impl Operation for Finish {
 input! {
     pub struct Retry {
         which: Which,
+        why: Why,
     }
 }
 
@@ -89,18 +115,27 @@ impl Operation for Retry {
     const NAME: &str = "activities/retry";
     const ABOUT: &str = "Revive an activity that failed or timed out";
     const ROLE: Role = Role::Runner;
-    type Reply = Changed;
+    const HOLDS: bool = true;
+    type Reply = Retried;
 
-    async fn run(self, call: &Call) -> Result<Changed> {
+    async fn run(self, call: &Call) -> Result<Retried> {
+        let superseded_by = with_heartbeats(call, successor(call, &self.which.activity_id.0)).await?;
         call.service.agenda.register(&call.tenant).await?;
-        let timeout = call.service.settings().config.throttle.timeout.get().as_micros() as u64;
-        change(call, &RETRY, &self.which, json!({"timeout": timeout, "actions": call.grant.actions()})).await
+        let arguments = json!({
+            "timeout": call.service.config.throttle.timeout.get().as_micros() as u64,
+            "queue": call.service.config.dispatch.queue.get(),
+            "actions": call.grant.actions(),
+            "superseded_by": superseded_by,
+            "change": self.why.entry(call, &self.which),
+        });
+        change(call, &RETRY, &self.which, arguments).await
     }
 }
 
 input! {
     pub struct Cancel {
         which: Which,
+        why: Why,
     }
 }
 
@@ -112,6 +147,8 @@ impl Operation for Cancel {
 
     async fn run(self, call: &Call) -> Result<Changed> {
         let topic = topic(&call.tenant, &self.which.execution_id.0, &self.which.activity_id.0);
-        change(call, &CANCEL, &self.which, json!({"topic": topic, "actions": call.grant.actions()})).await
+        let entry = self.why.entry(call, &self.which);
+        let arguments = json!({"topic": topic, "actions": call.grant.actions(), "change": entry});
+        change(call, &CANCEL, &self.which, arguments).await
     }
 }

@@ -22,7 +22,7 @@ static LIST: Script = script!("execution/list", Read).sharing(keys::for_executio
 
 /// As in `lua/execution/lib/execution.lua`.
 const KEPT_SECONDS: u64 = 7 * DAY;
-const MOST_PAGE_BYTES: usize = 8 << 20;
+pub const MOST_PAGE_BYTES: usize = 8 << 20;
 
 choice! {
     pub enum Status {

@@ -2,12 +2,14 @@
 
 mod family;
 mod ids;
+mod instant;
 mod key;
 mod rate;
 mod time;
 
 pub use family::Family;
 pub use ids::{ActionName, DefinitionId, Id, Ids, Tenant};
+pub use instant::When;
 pub use key::{Key, Prefix, Scope, ScopeName, Target};
 pub use rate::Rate;
 pub use time::{DAY, HOUR, MINUTE, Moment, Seconds, Span, SpanOrZero, millis};

@@ -184,7 +184,8 @@ end
 ---@param state Activity
 ---@param status "succeeded"|"failed"|"timed_out"|"cancelled"
 ---@param error string|nil
-function activity.finish(execution, state, status, error)
+---@param cancelled_by string|nil  the name of a token
+function activity.finish(execution, state, status, error, cancelled_by)
   local dispatched, was_pending = state.dispatched, state.deadline ~= nil
   state.error, state.next_try, state.deadline, state.gives_up = error, nil, nil, nil
   if dispatched then
@@ -211,6 +212,10 @@ function activity.finish(execution, state, status, error)
   end
   local event = activity.event(execution, state)
   event.reason = reason
+  if status == "cancelled" then
+    -- The result stays `error`, since an older replica cannot read an event with any other.
+    event.cancelled, event.dispatched_by, event.token = true, event.token, cancelled_by
+  end
   audit.write(event)
 end
 

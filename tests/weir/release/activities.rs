@@ -87,3 +87,24 @@ async fn a_throttled_activity_is_started_by_the_other() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs scripts/test --all"]
+async fn what_either_stored_is_found_and_recovered_in_bulk() {
+    both_ways("", async |pair| {
+        for (replica, id) in [(&pair.first, "older"), (&pair.second, "newer")] {
+            replica.call("activities/start", email(id)).await;
+            replica.call("activities/finish", step(id, json!({"status": "failed"}))).await;
+        }
+        let first_is_ours = pair.first.try_call("activities/list", json!({})).await.status == 200;
+        let ours = if first_is_ours { &pair.first } else { &pair.second };
+        let page = ours.call("activities/list", json!({"status": "failed"})).await;
+        assert_eq!(column(&page["activities"], "activity_id"), json!(["newer", "older"]));
+        for operation in ["activities/retry-all", "activities/cancel-all"] {
+            assert_has(&ours.call(operation, json!({"action": "email"})).await, json!({"changed": 2}));
+        }
+        let execution = pair.agreed("executions/view", json!({"execution_id": "run"})).await;
+        assert_has(&execution, json!({"status": "cancelled"}));
+    })
+    .await;
+}

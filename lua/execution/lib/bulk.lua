@@ -1,0 +1,88 @@
+-- One step of a bulk call. Its progress is its retry record, and is stored by the same run as its changes.
+--
+-- Shared keys  the tenant's execution keys
+-- Call keys    the execution of each item that has no `skip`
+-- Arguments    replay_id, change, steps? (how many the caller knows of; nil only asks), items, ending?
+--              an item: place, and either skip, or execution_id and activity_id
+--              ending: "finished" or "interrupted"
+-- Result       the progress
+local calls = require("core.calls")
+local changes = require("core.changes")
+local clock = require("core.clock")
+local Execution = require("execution.lib.execution")
+local failure = require("core.failure")
+local follow_up = require("execution.lib.follow_up")
+local replay = require("core.replay")
+
+---@class Progress
+---@field began number
+---@field steps integer
+---@field place string|nil  of the last item that is dealt with
+---@field counts table<string, integer>  `changed`, and each reason for skipping
+---@field finished boolean
+
+---@param counts table<string, integer>
+---@return string
+local function describe(counts)
+  local skipped, reasons = 0, {}
+  for reason, count in pairs(counts) do
+    if reason ~= "changed" then
+      skipped, reasons[#reasons + 1] = skipped + count, reason .. " " .. count
+    end
+  end
+  table.sort(reasons)
+  return string.format("matched %d, changed %d, skipped %d", counts.changed + skipped, counts.changed, skipped)
+    .. (reasons[1] and " (" .. table.concat(reasons, ", ") .. ")" or "")
+end
+
+--- An activity that is gone or damaged must not stop those behind it.
+---@param item table
+---@param key string
+---@return Execution|nil
+---@return Activity|nil
+local function open(item, key)
+  local ok, execution, state = pcall(function()
+    local opened = Execution.open(item.execution_id, key)
+    return opened, opened:activity(item.activity_id)
+  end)
+  if ok then
+    return execution, state
+  elseif not failure.is_damage(execution) then
+    error(execution, 0)
+  end
+end
+
+---@param act fun(execution: Execution, state: Activity, item: table, call: table): string  `changed`, or why not
+---@return table
+return function(act)
+  return follow_up.each(function(call, ...)
+    local progress = replay.recall(call.replay_id)
+    if progress and (progress.finished or progress.steps ~= call.steps) then
+      return progress
+    elseif not progress and call.steps then
+      calls.refuse("conflict", "Redis has lost this call's progress. Look at the list, and send a new call.")
+    end
+    progress = progress or { began = clock.now, steps = 0, counts = { changed = 0 }, finished = false }
+    local keys, used, counts, waits = { ... }, 0, progress.counts, false
+    call.began = progress.began
+    for _, item in ipairs(call.items) do
+      local outcome = item.skip
+      if not outcome then
+        used = used + 1
+        local execution, state = open(item, keys[used])
+        outcome = state and act(execution, state, item, call) or "status"
+        waits = outcome == "queue_full"
+      end
+      if waits then
+        break
+      end
+      counts[outcome], progress.place = (counts[outcome] or 0) + 1, item.place
+    end
+    progress.steps, progress.finished = progress.steps + 1, call.ending == "finished" and not waits
+    if call.ending and not waits and counts.changed > 0 then
+      changes.log(call.change, describe(counts) .. (progress.finished and "" or ", and then interrupted"))
+    end
+    replay.remember(call.replay_id, progress)
+    return progress
+  end)
+end

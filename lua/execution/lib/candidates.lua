@@ -1,0 +1,102 @@
+-- Finds the executions that may hold an activity which a scan wants, from their summaries alone.
+local digits = require("core.digits")
+local is_utf8 = require("core.is_utf8")
+local tenant = require("core.tenant")
+
+local PENDING = { queued = true, in_progress = true, throttled = true }
+-- For an activity's status, those that its execution can have.
+local HOLDERS = {
+  failed = { "failed" },
+  timed_out = { "failed" },
+  throttled = { "failed", "throttled" },
+  queued = { "failed", "throttled", "in_progress" },
+  in_progress = { "failed", "throttled", "in_progress" },
+  any = { "failed", "throttled", "in_progress", "succeeded", "cancelled" },
+}
+
+local candidates = { AT_ONCE = 300 }
+
+---@param status string
+---@return integer
+local function executions_with(status)
+  return redis.call("ZLEXCOUNT", tenant.by_status, "[" .. status .. " ", "(" .. status .. "!")
+end
+
+--- The statuses of the executions that are worth a look.
+---@param status string|nil  of the wanted activities
+---@param only_pending boolean|nil
+---@return string[]
+local function statuses_for(status, only_pending)
+  local statuses = HOLDERS[status] or HOLDERS[only_pending and "queued" or "any"]
+  if only_pending or PENDING[status] then
+    -- A failed execution can still have something pending, but most often none of them has.
+    local pending = redis.call("ZCARD", tenant.by_status) - redis.call("ZCARD", tenant.idle)
+    if pending == executions_with("throttled") + executions_with("in_progress") then
+      return { unpack(statuses, 2) }
+    end
+  end
+  return statuses
+end
+
+--- The next stretch of executions, by creation. It covers all statuses at once, so a change of status hides none.
+---@param before number  they were created before this
+---@param status string|nil
+---@param only_pending boolean|nil
+---@return string[] ids
+---@return number reached  the stretch has all that were created from then on; 0 at the end
+function candidates.stretch(before, status, only_pending)
+  local prefixes, ids, reached = {}, {}, 0
+  local function range(prefix, from, ...)
+    return redis.call("ZRANGE", tenant.by_status, "(" .. prefix .. digits(before), "[" .. prefix .. digits(from),
+      "BYLEX", "REV", ...)
+  end
+  for _, holder in ipairs(statuses_for(status, only_pending)) do
+    prefixes[#prefixes + 1] = range(holder .. " ", 0, "LIMIT", 0, 1)[1] and holder .. " " or nil
+  end
+  for _, prefix in ipairs(prefixes) do
+    local last = range(prefix, 0, "LIMIT", math.floor(candidates.AT_ONCE / #prefixes), 1)[1] or ""
+    reached = math.max(reached, math.min(tonumber(last:match("^%S+ (%d+)")) or 0, before - 1))
+  end
+  for _, prefix in ipairs(prefixes) do
+    for _, member in ipairs(range(prefix, reached)) do
+      ids[#ids + 1] = member:match("^%S+ %d+ %S+ (.+)$")
+    end
+  end
+  return ids, reached
+end
+
+---@param json string
+---@return Summary|nil
+local function decode(json)
+  local is_json, summary = pcall(cjson.decode, json)
+  local is_whole = is_json and type(summary) == "table" and type(summary.counts) == "table"
+    and type(summary.created_at) == "number" and type(summary.updated_at) == "number"
+    and type(summary.activities) == "number" and type(summary.definition_id or "") == "string"
+  return is_whole and is_utf8(summary.definition_id or "") and summary or nil
+end
+
+--- Keeps the executions whose summaries allow a match.
+---@param ids string[]
+---@param call {status: string|nil, definition_id: string|nil, since: number, by_change: boolean}
+---@param created_before number|nil
+---@return table found  `executions`, each as `{id, latest, activities, definition_id}`, and `damaged`
+function candidates.sift(ids, call, created_before)
+  local found = { executions = {}, damaged = 0 }
+  for position, json in ipairs(ids[1] and redis.call("HMGET", tenant.summaries, unpack(ids)) or {}) do
+    local summary = json and decode(json)
+    if summary then
+      -- No activity is newer than the last change, and the only one is as old as its execution.
+      local latest = (call.by_change or summary.activities > 1) and summary.updated_at or summary.created_at
+      if latest >= call.since and summary.created_at < (created_before or math.huge)
+        and (not call.status or summary.counts[call.status])
+        and (call.definition_id or summary.definition_id) == summary.definition_id and is_utf8(ids[position]) then
+        table.insert(found.executions, { ids[position], latest, summary.activities, summary.definition_id or "" })
+      end
+    elseif json and not created_before then
+      found.damaged = found.damaged + 1
+    end
+  end
+  return found
+end
+
+return candidates

@@ -1,0 +1,38 @@
+#!lua flags=no-writes
+-- Finds the next stretch of executions for a scan, from the newest to the oldest.
+--
+-- Shared keys  the tenant's execution keys
+-- Arguments    before, since, by_change, is_first, status?, action?, definition_id?, execution_id?
+-- Result       executions, damaged, reached (0 at the end)
+local activity = require("execution.lib.activity")
+local calls = require("core.calls")
+local candidates = require("execution.lib.candidates")
+local tenant = require("core.tenant")
+
+--- The executions in which an action is throttled, if they are few enough for one stretch.
+---@param action string
+---@return string[]|nil
+local function few_throttled(action)
+  if activity.throttled_now(action) > candidates.AT_ONCE then
+    return nil
+  end
+  local ids, seen = {}, {}
+  local references = redis.call("ZRANGE", tenant.throttled, "[" .. action .. "\t", "(" .. action .. "\n", "BYLEX")
+  for _, reference in ipairs(references) do
+    local id = reference:match("\t(.*)\t") or ""
+    ids[#ids + 1], seen[id] = not seen[id] and id or nil, true
+  end
+  return ids
+end
+
+return calls.each(function(call)
+  local ids = call.execution_id and { call.execution_id }
+    or call.is_first and call.status == "throttled" and call.action and few_throttled(call.action)
+  local reached = 0
+  if not ids then
+    ids, reached = candidates.stretch(call.before, call.status)
+  end
+  local found = candidates.sift(ids, call)
+  found.reached = reached
+  return found
+end)

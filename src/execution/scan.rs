@@ -1,0 +1,194 @@
+//! Goes through a tenant's activities in short steps, with no index of its own.
+//!
+//! It walks the executions from the newest to the oldest, as far back as it must. An older execution can hold a
+//! newer activity, so it then looks for those that have changed since. `docs/recovery.md` has the cost.
+
+use std::{cmp::Reverse, collections::HashSet, fmt};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Value, json};
+
+use super::{filter::Filter, found::Found};
+use crate::{
+    error::Result,
+    model::Ids,
+    service::Call,
+    store::{Script, keys, script},
+};
+
+static WALK: Script = script!("execution/walk", Read).sharing(keys::for_executions).alone();
+static LONG_LIVED: Script = script!("execution/long_lived", Read).sharing(keys::for_executions).alone();
+static READ: Script = script!("execution/read", Read).alone();
+
+const READ_AT_ONCE: u64 = 200;
+
+/// Takes what a scan finds.
+pub trait Sink: Send {
+    fn take(&mut self, found: Found);
+
+    /// Activities that were created before this are of no more use.
+    fn floor(&self) -> u64 {
+        0
+    }
+}
+
+impl<F: FnMut(Found) + Send> Sink for F {
+    fn take(&mut self, found: Found) {
+        self(found);
+    }
+}
+
+#[derive(Deserialize)]
+struct Candidate {
+    id: String,
+    /// None of its activities is newer.
+    latest: u64,
+    activities: u64,
+    /// Empty if it has none.
+    definition_id: String,
+}
+
+#[derive(Deserialize)]
+struct Stretch {
+    executions: Vec<Candidate>,
+    damaged: usize,
+    reached: u64,
+    idle_after: Option<u64>,
+}
+
+pub struct Scan<'a> {
+    call: &'a Call,
+    filter: &'a Filter,
+    ids: &'a Ids,
+    /// Microseconds, as are the other times.
+    pub since: u64,
+    /// Whether `since` is about an activity's last change, and not its creation.
+    pub by_change: bool,
+    /// The walk has covered the executions that were created from then on. 0 once it has covered all.
+    pub reached: u64,
+    pub damaged: usize,
+    is_first: bool,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(call: &'a Call, filter: &'a Filter, ids: &'a Ids, since: u64) -> Self {
+        Self { call, filter, ids, since, by_change: false, reached: 1 << 53, damaged: 0, is_first: true }
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.reached > self.since
+    }
+
+    /// Gives the sink every match once, in no order.
+    pub async fn all(mut self, mut sink: impl Sink) -> Result<()> {
+        while self.has_more() {
+            self.step(&mut sink).await?;
+        }
+        self.finish(&mut sink).await
+    }
+
+    /// Goes one stretch of executions further back.
+    pub async fn step(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let stretch: Stretch = self.call.script(&WALK, vec![], self.arguments()).await?;
+        (self.reached, self.is_first) = (stretch.reached, false);
+        self.damaged += stretch.damaged;
+        self.read(stretch.executions, sink).await
+    }
+
+    /// Adds the matches since `since` in executions that are older than the walk has reached.
+    pub async fn finish(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let (mut arguments, mut before) = (self.arguments(), self.reached);
+        arguments["created_before"] = json!(before);
+        arguments["idle_after"] = json!(self.since.saturating_sub(1));
+        let (mut candidates, mut seen) = (Vec::new(), HashSet::new());
+        while before > 0 {
+            arguments["before"] = json!(before);
+            let stretch: Stretch = self.call.script(&LONG_LIVED, vec![], arguments.clone()).await?;
+            candidates.extend(stretch.executions.into_iter().filter(|found| seen.insert(found.id.clone())));
+            before = stretch.reached;
+            if let Some(idle_after) = stretch.idle_after {
+                arguments["idle_after"] = json!(idle_after);
+            }
+        }
+        self.read(candidates, sink).await
+    }
+
+    fn arguments(&self) -> Value {
+        json!({
+            "before": self.reached,
+            "since": self.since,
+            "by_change": self.by_change,
+            "is_first": self.is_first,
+            "status": self.filter.status,
+            "action": self.filter.action,
+            "definition_id": self.ids.definition_id,
+            "execution_id": self.ids.execution_id,
+        })
+    }
+
+    /// Reads the latest first, so that a full page spares it the rest.
+    async fn read(&mut self, mut candidates: Vec<Candidate>, sink: &mut impl Sink) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Read {
+            read: Vec<Vec<Bytes>>,
+            left: Vec<String>,
+        }
+
+        candidates.sort_by_key(|candidate| Reverse(candidate.latest));
+        let (mut rest, mut fields) = (&candidates[..], None);
+        while rest.first().is_some_and(|next| next.latest >= sink.floor()) {
+            let mut activities = 0;
+            let some = rest.iter().take_while(|candidate| {
+                let has_room = activities < READ_AT_ONCE;
+                activities += candidate.activities.max(1);
+                has_room
+            });
+            let keys = some.map(|candidate| keys::execution(&self.call.tenant, &candidate.id)).collect();
+            let Read { read, left } = self.call.script(&READ, keys, json!({"fields": fields})).await?;
+            for (candidate, activities) in rest.iter().zip(&read) {
+                activities.iter().for_each(|json| self.offer(candidate, &json.0, sink));
+            }
+            fields = Some(left).filter(|left| !left.is_empty());
+            rest = &rest[read.len() - usize::from(fields.is_some())..];
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, execution: &Candidate, json: &[u8], sink: &mut impl Sink) {
+        let Ok(activity) = serde_json::from_slice(json) else {
+            self.damaged += 1;
+            return;
+        };
+        let definition_id = Some(execution.definition_id.clone()).filter(|id| !id.is_empty());
+        let found = Found { execution_id: execution.id.clone(), definition_id, activity, bytes: json.len() };
+        let time = if self.by_change { found.activity.updated_at } else { found.activity.created_at };
+        if time.0 >= self.since && self.filter.admits(&found) {
+            sink.take(found);
+        }
+    }
+}
+
+/// A Lua string. One that is not UTF-8 must not spoil the others in its reply.
+struct Bytes(Vec<u8>);
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_bytes(Self(Vec::new()))
+    }
+}
+
+impl de::Visitor<'_> for Bytes {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(text.into()))
+    }
+
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Self, E> {
+        Ok(Self(bytes.into()))
+    }
+}

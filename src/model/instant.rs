@@ -1,0 +1,66 @@
+//! Instants as they come in.
+
+use std::{fmt, time::Duration};
+
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
+use serde_json::{Value, json};
+
+use super::time::{DAY, Moment, Span};
+use crate::input::{Field, Json};
+
+/// A smaller number would be a time before 2001, so it is a duration in seconds, as in every other field.
+const LEAST_EPOCH_SECONDS: f64 = 1e9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    At(Moment),
+    /// This far from now. The operation says in which direction.
+    Away(Duration),
+}
+
+impl When {
+    /// The instant, where a duration means so long ago.
+    pub fn looking_back(self, now: Moment) -> Moment {
+        match self {
+            Self::At(moment) => moment,
+            Self::Away(duration) => Moment(now.0.saturating_sub(duration.as_micros() as u64)),
+        }
+    }
+}
+
+fn timestamp(text: &str) -> Option<Timestamp> {
+    match text.parse::<f64>() {
+        Ok(seconds) if seconds == 0.0 || seconds >= LEAST_EPOCH_SECONDS => {
+            Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok()
+        }
+        Ok(_) => None,
+        Err(_) => text.parse().or_else(|_| DateTimeParser::new().parse_timestamp(text)).ok(),
+    }
+}
+
+impl Field for When {
+    fn expected() -> String {
+        "a time with its zone (\"2026-05-04T09:30:00Z\", or an HTTP date), epoch seconds, or a duration (\"2h\")"
+            .into()
+    }
+
+    fn schema() -> Value {
+        json!({"type": ["number", "string"], "examples": ["2h"]})
+    }
+
+    fn parse(value: &Json) -> Result<Self, String> {
+        match timestamp(value.scalar()?.trim()) {
+            Some(instant) => Ok(Self::At(Moment(instant.as_microsecond().max(0) as u64))),
+            None => Span::<{ 3650 * DAY }, 1>::parse(value).map(|span| Self::Away(span.0)),
+        }
+    }
+}
+
+impl fmt::Display for When {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::At(moment) => f.write_str(json!(moment).as_str().unwrap_or_default()),
+            Self::Away(duration) => write!(f, "{}s", duration.as_secs_f64()),
+        }
+    }
+}
