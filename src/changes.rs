@@ -8,7 +8,7 @@ use crate::{
     config::Role,
     error::{Error, Result},
     input::{Count, Text, input},
-    model::Moment,
+    model::{Moment, Scope, Target},
     service::{Call, Operation, Room},
     store::{Script, keys, script},
 };
@@ -38,6 +38,19 @@ impl Why {
         let (token, reason) =
             (call.grant.name.as_deref(), self.reason.as_ref().map(|reason| reason.0.as_str()));
         Entry { operation: call.operation, target: target.to_string(), token, reason }
+    }
+
+    /// An entry about a key, which it names as `cid/<key>` or `definition/<id>/<key>`.
+    pub fn about<'a>(&'a self, call: &'a Call, Target { scope, key }: &Target) -> Entry<'a> {
+        match scope {
+            Scope::Cid => self.entry(call, format_args!("cid/{key}")),
+            Scope::Definition(id) => self.entry(call, format_args!("definition/{id}/{key}")),
+        }
+    }
+
+    /// For calls that runners make all day, which would crowd everything else out of the log.
+    pub fn if_given<'a>(&'a self, call: &'a Call, target: &Target) -> Option<Entry<'a>> {
+        self.reason.is_some().then(|| self.about(call, target))
     }
 }
 

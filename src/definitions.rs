@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
+    changes::{Entry, Why},
     config::Role,
     error::{Error, Result},
     index::{Stretch, Walk, reap},
@@ -17,6 +19,7 @@ use crate::{
 };
 
 static LIST: Script = script!("definitions/list", Read).alone();
+static USAGE: Script = script!("definitions/usage", Read);
 static DELETE: Script = script!("definitions/delete", Write).sharing(keys::for_definitions).alone();
 
 input! {
@@ -31,6 +34,8 @@ input! {
 #[derive(Serialize, JsonSchema)]
 pub struct Definitions {
     definitions: Vec<Definition>,
+    /// What `cid` scope holds. With every workflow's, it adds up to the tenant's quotas.
+    cid: Usage,
     /// How many ids this page leaves out, since Weir cannot read them. `weir doctor --repair` removes them.
     damaged: usize,
     /// Present only when more remain.
@@ -41,6 +46,15 @@ pub struct Definitions {
 #[derive(Serialize, JsonSchema)]
 struct Definition {
     definition_id: DefinitionId,
+    usage: Usage,
+}
+
+/// How much of each quota a scope uses.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Usage {
+    dedup: u64,
+    ratelimit: u64,
+    concurrency: u64,
 }
 
 impl Operation for List {
@@ -56,21 +70,33 @@ impl Operation for List {
         }
         let indexes: Vec<_> = Family::ALL.iter().map(|family| family.by_name(&call.tenant)).collect();
         let size = self.page_size.0 as usize;
-        let mut page = Definitions { definitions: Vec::new(), damaged: 0, next_cursor: None };
+        let usage =
+            |scope: Scope| call.script::<Usage>(&USAGE, indexes.clone(), json!({"scope": scope.to_string()}));
+        let mut page = Definitions {
+            definitions: Vec::new(),
+            cid: usage(Scope::Cid).await?,
+            damaged: 0,
+            next_cursor: None,
+        };
         let (mut after, mut strays) = (self.cursor.map(|id| id.as_str().to_owned()), 0);
         loop {
             let count = (size + 1 - page.definitions.len()).min(100);
             let found: Vec<String> =
                 call.script(&LIST, indexes.clone(), json!({"after": after, "count": count})).await?;
-            for id in &found {
-                match DefinitionId::new(id) {
-                    Err(_) => strays += 1,
-                    Ok(_) if page.definitions.len() == size => {
+            let described = found.iter().map(|id| async {
+                let Ok(definition_id) = DefinitionId::new(id) else { return Ok(None) };
+                let usage = usage(Scope::Definition(definition_id.clone())).await;
+                usage.map(|usage| Some(Definition { definition_id, usage }))
+            });
+            for definition in try_join_all(described).await? {
+                match definition {
+                    None => strays += 1,
+                    Some(_) if page.definitions.len() == size => {
                         page.next_cursor = Some(page.definitions[size - 1].definition_id.clone());
                         return Ok(page);
                     }
-                    Ok(definition_id) => {
-                        page.definitions.push(Definition { definition_id });
+                    Some(definition) => {
+                        page.definitions.push(definition);
                         page.damaged = strays;
                     }
                 }
@@ -84,7 +110,9 @@ impl Operation for List {
 }
 
 input! {
-    pub struct Delete {}
+    pub struct Delete {
+        why: Why,
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -108,6 +136,7 @@ impl Progress {
     async fn step(
         &mut self,
         call: &Call,
+        change: &Entry<'_>,
         family: Family,
         Stretch { places, damaged }: Stretch,
     ) -> Result<()> {
@@ -119,6 +148,7 @@ impl Progress {
             "deleted": self.deleted,
             "damaged": damaged,
             "last": places.is_empty() && damaged.is_empty(),
+            "change": change,
             "replay_id": call.replay_id(""),
         });
         *self = call.script(&DELETE, keys, arguments).await?;
@@ -136,20 +166,20 @@ impl Operation for Delete {
     async fn run(self, call: &Call) -> Result<DefinitionDeleted> {
         let missing =
             || Error::invalid("definition_id", "is missing. Send the id of the workflow to delete.");
-        let scope = Scope::Definition(call.ids.definition_id.clone().ok_or_else(missing)?);
+        let id = call.ids.definition_id.clone().ok_or_else(missing)?;
+        let (change, scope) = (self.why.entry(call, &id), Scope::Definition(id));
         // A replica of 13ef443 may have to carry on from the retry record, and can read only these families there.
-        let deleted =
-            [Family::Dedup, Family::Ratelimit, Family::Concurrency].map(|family| (family, 0)).into();
+        let deleted = [Family::Dedup, Family::Ratelimit, Family::Concurrency].map(|family| (family, 0)).into();
         let mut progress = Progress { deleted, finished: false, replayed: false };
         for &family in Family::ALL {
-            let mut walk = Walk::new(call, family, &scope, "", None);
+            let mut walk = Walk::new(call, family, &scope, "");
             while !progress.finished
                 && let Some(stretch) = walk.next(usize::MAX).await?
             {
-                progress.step(call, family, stretch).await?;
+                progress.step(call, &change, family, stretch).await?;
             }
         }
-        progress.step(call, Family::Dedup, Stretch::default()).await?;
+        progress.step(call, &change, Family::Dedup, Stretch::default()).await?;
         let deleted = |family| progress.deleted.get(&family).copied().unwrap_or(0);
         Ok(DefinitionDeleted {
             entries_deleted: deleted(Family::Dedup),

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
+    changes::Why,
     config::{QuotaLimit, Role, Tenants},
     error::{Code, Error, Result},
     input::input,
@@ -70,6 +71,7 @@ input! {
         concurrency: Option<QuotaLimit>,
         /// The most open bursts.
         debounce: Option<QuotaLimit>,
+        why: Why,
     }
 }
 
@@ -106,6 +108,7 @@ impl Operation for Set {
         let families = given.map(
             |(family, limit)| json!({"family": family, "limit": limit, "quota": call.service.quota(family)}),
         );
-        call.script(&SET, keys, json!({"families": families, "replay_id": call.replay_id("")})).await
+        let (change, replay_id) = (self.why.entry(call, &call.tenant), call.replay_id(""));
+        call.script(&SET, keys, json!({"families": families, "change": change, "replay_id": replay_id})).await
     }
 }

@@ -3,11 +3,12 @@
 --
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
--- Arguments    permit, limit, lease_ms, waits, quota, arrival? (from its last answer), replay_id?
+-- Arguments    permit, limit, lease_ms, waits, quota, execution_id?, arrival? (from its last answer), replay_id?
 -- Result       admitted, replayed; for a waiter also arrival, and ask_again if vanished waiters may still be ahead
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
+local holders = require("concurrency.lib.holders")
 local Index = require("core.index")
 local replay = require("core.replay")
 local Semaphore = require("concurrency.lib.semaphore")
@@ -53,6 +54,7 @@ return calls.each(function(call, ...)
   if ahead and ahead < free then
     semaphore:leave_line(permit)
     semaphore:lease(permit, call.lease_ms, index)
+    holders.note(semaphore, permit, call.execution_id)
     result.admitted = true
     replay.remember(call.replay_id, result)
   elseif call.waits or arrival and unsure then

@@ -3,9 +3,10 @@
 --
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
--- Arguments    permit, only_waiting? (leave a permit alone), replay_id?
+-- Arguments    permit, only_waiting? (leave a permit alone), change?, replay_id?
 -- Result       done, replayed
 local calls = require("core.calls")
+local changes = require("core.changes")
 local Index = require("core.index")
 local replay = require("core.replay")
 local Semaphore = require("concurrency.lib.semaphore")
@@ -17,7 +18,8 @@ return calls.each(function(call, ...)
   return replay.once(call.replay_id, function()
     local released = not call.only_waiting and semaphore:has_permit(call.permit)
     if released then
-      redis.call("ZREM", semaphore.permits, call.permit)
+      semaphore:take_back({ call.permit })
+      changes.log(call.change, "permit " .. call.permit)
       -- If the acquire had a `request_id`, the permit's id is also the id of the acquire's retry record.
       -- Noting the release there keeps a late repeat of that acquire from taking a second permit.
       replay.remember(replay.recall(call.permit) and call.permit, { released = true })

@@ -34,6 +34,16 @@ local function tolerance(value)
   return value ~= "smooth" and value ~= "bursty" and value ~= "strict" and "smooth, bursty or strict" or nil
 end
 
+---@type Rule
+local function override(value)
+  return not value:find("^[1-9]%d* [1-9]%d* %d+ [1-9]%d* [1-9]%d*$") and "five whole numbers" or nil
+end
+
+---@type Rule
+local function gap(value)
+  return not value:find("^%d+ %d+ %d+ %d+$") and "four whole numbers" or nil
+end
+
 ---@param key string
 ---@param required table<string, Rule>
 ---@param optional table<string, Rule>|nil
@@ -72,7 +82,8 @@ local function limiter(key)
   if redis.call("HEXISTS", key, "shift_us") == 1 then
     required.shift_us, required.paused_until_us = amount, amount
   end
-  return (fault_in_fields(key, required, { reached_us = amount, largest_cost = whole }))
+  local optional = { reached_us = amount, largest_cost = whole, override = override, firm = gap, gap = gap }
+  return (fault_in_fields(key, required, optional))
 end
 
 ---@type Check

@@ -3,9 +3,10 @@
 --
 -- Shared keys  the tenant's dedup keys
 -- Call keys    the entry
--- Arguments    if_owner?, replay_id?
+-- Arguments    if_owner?, change?, replay_id?
 -- Result       done, replayed
 local calls = require("core.calls")
+local changes = require("core.changes")
 local Index = require("core.index")
 local replay = require("core.replay")
 
@@ -20,6 +21,7 @@ return calls.each(function(call, key)
     end
     index:remove(Index.member(key))
     redis.call("UNLINK", key)
+    changes.log(call.change)
     return { done = true }
   end)
 end)

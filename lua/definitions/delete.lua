@@ -5,14 +5,16 @@
 -- Shared keys  the tenant's retry records, window counts and debounce bytes
 -- Call keys    the family's index keys, then as many keys for each member, its main one first
 -- Arguments    family, members, damaged (members that name no key, percent-encoded),
---              deleted (the totals so far, by family), last, replay_id?
+--              deleted (the totals so far, by family), last, change, replay_id?
 -- Result       deleted, finished, replayed
 local Burst = require("debounce.lib.burst")
 local calls = require("core.calls")
+local changes = require("core.changes")
 local hits = require("ratelimit.lib.hits")
 local Index = require("core.index")
 local percent = require("core.percent")
 local replay = require("core.replay")
+local signal = require("core.signal")
 
 ---@param index Index
 ---@param keys string[]
@@ -26,6 +28,7 @@ local function remove(index, keys, main_keys)
   end
   for _, key in ipairs(index.family == "ratelimit" and main_keys or {}) do
     hits.give_back(key)
+    signal(key)
   end
   redis.call("UNLINK", unpack(keys))
 end
@@ -52,6 +55,11 @@ return calls.each(function(call, quota_key, by_expiry, by_name, ...)
   end
   for _, member in ipairs(call.damaged) do
     index:remove(percent.decode(member))
+  end
+  local deleted = progress.deleted
+  if call.last and deleted.dedup + deleted.ratelimit + deleted.concurrency > 0 then
+    changes.log(call.change, string.format("entries %d, limiters %d, semaphores %d",
+      deleted.dedup, deleted.ratelimit, deleted.concurrency))
   end
   progress.finished, progress.replayed = call.last, false
   replay.remember(call.replay_id, progress)

@@ -3,9 +3,10 @@
 --
 -- Shared keys  the tenant's retry records
 -- Call keys    each family's index keys
--- Arguments    families (each with family, quota and limit?), replay_id?
+-- Arguments    families (each with family, quota and limit?), change, replay_id?
 -- Result       a quota under each family's name, replayed
 local calls = require("core.calls")
+local changes = require("core.changes")
 local digits = require("core.digits")
 local Index = require("core.index")
 local quota_expiry = require("core.quota_expiry")
@@ -14,16 +15,19 @@ local replay = require("core.replay")
 return calls.each(function(call, ...)
   local keys = { ... }
   local recalled = replay.recall(call.replay_id)
-  local quotas = recalled or {}
+  local quotas, set = recalled or {}, {}
   for position, asked in ipairs(call.families) do
     local index = Index.new(asked.family, unpack(keys, 3 * position - 2, 3 * position))
-    if asked.limit and not recalled then
-      redis.call("HSET", index.quota, asked.family .. "_limit", digits(asked.limit))
+    local limit = not recalled and asked.limit and digits(asked.limit)
+    if limit and redis.call("HGET", index.quota, asked.family .. "_limit") ~= limit then
+      set[#set + 1] = asked.family .. " " .. limit
+      redis.call("HSET", index.quota, asked.family .. "_limit", limit)
       quota_expiry(index.quota)
     end
     -- The record of a replica that knows fewer families lacks the others.
     quotas[asked.family] = quotas[asked.family] or index:usage(asked.quota)
   end
+  changes.log(set[1] and call.change, table.concat(set, ", "))
   replay.remember(not recalled and call.replay_id, quotas)
   quotas.replayed = recalled ~= nil
   return quotas

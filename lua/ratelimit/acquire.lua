@@ -3,8 +3,9 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter; if it is strict, its window
--- Arguments    limit, every, tolerance, max_wait, quota, cost?, replay_id?
--- Result       slot, now, remaining, shed?, replayed?; for a reservation also reserved_at, shift, deadline
+-- Arguments    limit, every, tolerance, max_wait, quota, cost?, firm? (the caller is not held), replay_id?
+-- Result       slot, now, remaining, shed?, overridden?, replayed?; for a reservation also reserved_at, shift,
+--              deadline, paused?
 local calls = require("core.calls")
 local clock = require("core.clock")
 local lazy = require("core.lazy")
@@ -17,13 +18,14 @@ local now = clock.now
 ---@param call table
 ---@param key string
 ---@return table
-local function resume(first, call, key)
+local function repeated(first, call, key)
   local answer = first
   if first.shift then
     local state, reservation = limiter.read(key), require("ratelimit.lib.reservation")
     reservation.catch_up(first, state)
     first.slot = math.max(first.slot, state and state.paused_until or 0)
-    answer = reservation.answer(first, call.replay_id)
+    first.firm = first.firm or call.firm
+    answer = reservation.answer(first, call.replay_id, state)
   end
   answer.now, answer.replayed = now, true
   return answer
@@ -32,19 +34,19 @@ end
 return calls.each(function(call, key, window_key)
   local first = call.replay_id and require("core.replay").recall(call.replay_id)
   if first and not first.cancelled then
-    return resume(first, call, key)
+    return repeated(first, call, key)
   end
 
   local state, cost = limiter.at_rate(call, key, window_key), call.cost or 1
   if not state.expires_ms then
     index:need_room(call.quota, index.member(key))
   end
-  local slot = limiter.next_slot(state, cost)
+  local slot, overridden = limiter.next_slot(state, cost), state.override and true
   if slot - now > call.max_wait then
     if state.revised then
       limiter.write(state, index)
     end
-    return { shed = true, slot = slot, now = now, remaining = limiter.remaining(state) }
+    return { shed = true, slot = slot, now = now, remaining = limiter.remaining(state), overridden = overridden }
   end
 
   limiter.need_window_room(state)
@@ -52,6 +54,7 @@ return calls.each(function(call, key, window_key)
   limiter.write(state, index)
   if slot == now then
     local admitted = { slot = now, now = now, remaining = limiter.remaining(state) }
+    admitted.overridden = overridden
     if call.replay_id then
       require("core.replay").remember(call.replay_id, admitted)
     end
@@ -66,5 +69,6 @@ return calls.each(function(call, key, window_key)
     cost = cost,
     spent = state.spent,
     revision = state.revision,
-  }, call.replay_id)
+    firm = call.firm,
+  }, call.replay_id, state)
 end)

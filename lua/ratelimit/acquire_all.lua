@@ -4,7 +4,7 @@
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    each limiter and its window
 -- Arguments    limits (each with limit, every, tolerance, cost?), quota, again?, replay_id?
--- Result       now, replayed?, and for each limiter in `limits` its wait and remaining
+-- Result       now, replayed?, and for each limiter in `limits` its wait, remaining and overridden?
 local calls = require("core.calls")
 local clock = require("core.clock")
 local Index = require("core.index")
@@ -26,7 +26,7 @@ return calls.each(function(call, ...)
     local key, window_key = keys[2 * position - 1], keys[2 * position]
     -- A held call that tries again must not undo a newer caller's rate.
     local state = call.again and limiter.read(key, window_key) or limiter.at_rate(rate, key, window_key)
-    if (rate.cost or 1) > state.limit then
+    if (rate.cost or 1) > state.limit and not state.override then
       calls.refuse("conflict", "While this call waited, another lowered a `limit` below its `cost`.")
     end
     local wait = limiter.next_slot(state, rate.cost or 1) - now
@@ -46,6 +46,7 @@ return calls.each(function(call, ...)
       limiter.write(state, index)
     end
     result.limits[position].remaining = limiter.remaining(state)
+    result.limits[position].overridden = state.override and true
   end
   replay.remember(all_free and call.replay_id or nil, result)
   return result

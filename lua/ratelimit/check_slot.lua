@@ -3,10 +3,11 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    promised (slot, shift, deadline, reserved_at, remaining), interrupted, replay_id?
+-- Arguments    promised (slot, shift, deadline, reserved_at, remaining, cost?, seen_at?), interrupted, replay_id?
 -- Result       as acquire's
 local calls = require("core.calls")
 local clock = require("core.clock")
+local digits = require("core.digits")
 local Index = require("core.index")
 local limiter = require("ratelimit.lib.limiter")
 local pause = require("ratelimit.lib.pause")
@@ -25,8 +26,10 @@ local now = clock.now
 ---@param promised Reservation
 ---@param state Limiter
 local function requeue(promised, state)
-  local resumes = math.max(now + REGROUP, state.paused_until, pause.safe_after_miss(state, promised.slot))
+  local regrouped = math.max(now + REGROUP, pause.safe_after_miss(state, promised.slot))
+  local resumes = math.max(regrouped, state.paused_until)
   if resumes <= promised.deadline then
+    redis.call("HSET", state.key, "regrouped_us", digits(regrouped))
     pause.postpone(state, promised.slot, resumes)
     limiter.write(state, index)
   end
@@ -50,5 +53,5 @@ return calls.each(function(call, key, window_key)
   if state and (promised.slot < state.paused_until or now - promised.slot > (call.interrupted and 0 or STALL)) then
     requeue(promised, state)
   end
-  return reservation.answer(promised, call.replay_id)
+  return reservation.answer(promised, call.replay_id, state)
 end)

@@ -3,9 +3,10 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    duration, replay_id?
+-- Arguments    duration, change?, replay_id?
 -- Result       paused, replayed, paused_until?
 local calls = require("core.calls")
+local changes = require("core.changes")
 local clock = require("core.clock")
 local Index = require("core.index")
 local limiter = require("ratelimit.lib.limiter")
@@ -20,8 +21,12 @@ return calls.each(function(call, key, window_key)
     if not state then
       return { paused = false }
     end
+    local paused_until = state.paused_until
     pause.begin(state, clock.now + call.duration)
     limiter.write(state, index)
+    if state.paused_until > paused_until then
+      changes.log(call.change, string.format("for %g s", call.duration / 1e6))
+    end
     return { paused = true, paused_until = state.paused_until }
   end)
 end)

@@ -2,10 +2,11 @@
 -- Reads a limiter, and spends nothing.
 --
 -- Call keys  the limiter, its window
--- Result     nil, or limit, every, tolerance, remaining, retry_after, paused_until?
+-- Result     nil, or limit, every, tolerance, remaining, retry_after, paused_until?, overridden?, overridden_until?
 local calls = require("core.calls")
 local clock = require("core.clock")
 local limiter = require("ratelimit.lib.limiter")
+local override = require("ratelimit.lib.override")
 
 return calls.each(function(_, key, window_key)
   local state = limiter.read(key, window_key)
@@ -16,5 +17,7 @@ return calls.each(function(_, key, window_key)
     remaining = limiter.remaining(state),
     retry_after = limiter.next_slot(state, 1) - clock.now,
     paused_until = state.paused_until > clock.now and state.paused_until or nil,
+    overridden = state.override and true,
+    overridden_until = state.override and state.override.ends < override.NEVER and state.override.ends or nil,
   }
 end)

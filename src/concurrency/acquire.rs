@@ -87,6 +87,7 @@ impl Acquire {
             "lease_ms": millis(self.lease.0),
             "waits": waits,
             "quota": place.call.service.quota(Family::Concurrency),
+            "execution_id": place.call.ids.execution_id,
             "arrival": arrival,
             "replay_id": place.replay_id,
         });

@@ -1,6 +1,7 @@
 //! Concurrency: at most so many callers hold a key at a time.
 
 mod acquire;
+mod holders;
 mod keeper;
 mod permit;
 mod view;

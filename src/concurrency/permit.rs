@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    changes::Why,
     config::Role,
     error::Result,
     input::input,
@@ -60,6 +61,7 @@ impl Operation for Renew {
 input! {
     pub struct Release {
         permit: Permit,
+        why: Why,
     }
 }
 
@@ -81,8 +83,9 @@ impl Operation for Release {
         let Permit { target, permit } = self.permit;
         let keys = Family::Concurrency.keys(&call.tenant, &target);
         let replay_id = call.replay_id(&format!("{} {}", keys[0], permit.0));
-        let Done { done, replayed } =
-            call.script(&RELEASE, keys, json!({"permit": permit, "replay_id": replay_id})).await?;
+        let change = self.why.if_given(call, &target);
+        let arguments = json!({"permit": permit, "change": change, "replay_id": replay_id});
+        let Done { done, replayed } = call.script(&RELEASE, keys, arguments).await?;
         Ok(Released { released: done, target, replayed })
     }
 }

@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::holders::{self, Holder};
 use crate::{
     config::Role,
     error::Result,
-    index::{Found, Keyed, Listing, PageEnd},
+    index::{Found, Keyed, Listed, Listing, PageEnd},
     input::input,
     model::{Family, Target},
     service::{Call, Operation},
@@ -24,6 +25,16 @@ pub struct Semaphore {
     waiting: u64,
 }
 
+impl Listed for Semaphore {}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WithHolders {
+    #[serde(flatten)]
+    semaphore: Semaphore,
+    /// The longest held first.
+    holders: Vec<Holder>,
+}
+
 input! {
     pub struct View {
         target: Target,
@@ -34,11 +45,15 @@ impl Operation for View {
     const NAME: &str = "concurrency/view";
     const ABOUT: &str = "Read a semaphore";
     const ROLE: Role = Role::Viewer;
-    type Reply = Found<Semaphore>;
+    type Reply = Found<WithHolders>;
 
     async fn run(self, call: &Call) -> Result<Self::Reply> {
-        let semaphore = call.script(&VIEW, Family::Concurrency.keys(&call.tenant, &self.target), ()).await?;
-        Ok(Found::new(self.target, semaphore))
+        let keys = Family::Concurrency.keys(&call.tenant, &self.target);
+        let found = match call.script(&VIEW, keys.clone(), ()).await? {
+            Some(semaphore) => Some(WithHolders { semaphore, holders: holders::read(call, &keys).await? }),
+            None => None,
+        };
+        Ok(Found::new(self.target, found))
     }
 }
 

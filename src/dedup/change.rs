@@ -5,6 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
+    changes::Why,
     config::Role,
     error::Result,
     input::{Text, input},
@@ -41,6 +42,7 @@ impl Owned {
 input! {
     pub struct Delete {
         entry: Owned,
+        why: Why,
     }
 }
 
@@ -51,7 +53,8 @@ impl Operation for Delete {
     type Reply = Deleted;
 
     async fn run(self, call: &Call) -> Result<Deleted> {
-        let Done { done, replayed } = self.entry.change(call, &DELETE, json!({})).await?;
+        let arguments = json!({"change": self.why.if_given(call, &self.entry.target)});
+        let Done { done, replayed } = self.entry.change(call, &DELETE, arguments).await?;
         Ok(Deleted { deleted: done, target: self.entry.target, replayed })
     }
 }

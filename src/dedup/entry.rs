@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
+    index::Listed,
     model::{Moment, Tenant},
     store::{Script, Store, keys, script},
 };
@@ -48,6 +49,18 @@ pub struct Entry {
     label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<String>,
+}
+
+impl Listed for Entry {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [Some(self.originating_execution_id.as_str()), self.label.as_deref(), self.metadata.as_deref()]
+            .into_iter()
+            .flatten()
+    }
+
+    fn brief(self) -> Self {
+        Self { metadata: None, ..self }
+    }
 }
 
 impl Snapshot {

@@ -57,12 +57,7 @@ impl Operation for List {
     type Reply = Entries;
 
     async fn run(self, call: &Call) -> Result<Entries> {
-        let without_metadata = |keys| async move {
-            let mut entry = read(call, keys).await?;
-            entry.iter_mut().for_each(|entry| entry.metadata = None);
-            Ok(entry)
-        };
-        let (entries, end) = self.listing.page(call, Family::Dedup, without_metadata).await?;
+        let (entries, end) = self.listing.page(call, Family::Dedup, |keys| read(call, keys)).await?;
         Ok(Entries { entries, end })
     }
 }

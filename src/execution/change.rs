@@ -122,8 +122,8 @@ impl Operation for Retry {
         let superseded_by = with_heartbeats(call, successor(call, &self.which.activity_id.0)).await?;
         call.service.agenda.register(&call.tenant).await?;
         let arguments = json!({
-            "timeout": call.service.config.throttle.timeout.get().as_micros() as u64,
-            "queue": call.service.config.dispatch.queue.get(),
+            "timeout": call.service.settings().config.throttle.timeout.get().as_micros() as u64,
+            "queue": call.service.settings().config.dispatch.queue.get(),
             "actions": call.grant.actions(),
             "superseded_by": superseded_by,
             "change": self.why.entry(call, &self.which),

@@ -56,7 +56,7 @@ impl<'a> Steps<'a> {
         let arguments = json!({
             "replay_id": call.replay_id(target).unwrap_or_else(|| Id::random().0),
             "change": change,
-            "timeout": call.service.config.throttle.timeout.get().as_micros() as u64,
+            "timeout": call.service.settings().config.throttle.timeout.get().as_micros() as u64,
             "items": [],
         });
         let progress = write(&call.service, script, &call.tenant, vec![], arguments.clone()).await?;
@@ -66,7 +66,7 @@ impl<'a> Steps<'a> {
     pub async fn carry_out(&mut self, plan: &[Item]) -> Result<()> {
         // While the queue moves, half of it is left to new dispatches. A limit that stays reached gives way to the
         // next, and after the last one the remaining retries are skipped.
-        let queue = self.call.service.config.dispatch.queue.get();
+        let queue = self.call.service.settings().config.dispatch.queue.get();
         let mut limits = [queue.div_ceil(2), queue].into_iter().peekable();
         let mut moved_at = Instant::now();
         while !self.progress.finished {

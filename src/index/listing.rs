@@ -5,30 +5,49 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::walk::{Place, Walk, reap};
+use super::{
+    scopes::Scopes,
+    search::Search,
+    walk::{Place, Walk, past, reap},
+};
 use crate::{
     error::Result,
-    input::{Count, input},
-    model::{Family, Key, Prefix, Scope, Target},
+    input::{Count, Text, input},
+    model::{DefinitionId, Family, Key, Prefix, Scope, Target},
     quota::Quota,
     service::{Call, Room},
-    store::{Script, keys, script},
+    store::{Script, script},
 };
 
 static FORGET: Script = script!("index/forget", Chore).alone();
 
-/// A page ends early once it has passed this many keys that are gone or damaged.
+/// A page ends early once it has passed this many keys that are gone, damaged or not asked for.
 const MOST_SKIPPED: usize = 10_000;
 
 input! {
     pub struct Listing {
-        scope: Scope,
+        scope: Scopes,
         /// Only keys that begin with this.
         prefix: Option<Prefix>,
+        /// Only items with this, in any case, in their key, or in an entry's label, owner or metadata.
+        search: Option<Search>,
         /// The most that one reply holds.
         page_size: Count<1, 10_000> = "10000",
         /// The `next_cursor` of the page before.
-        cursor: Option<Key>,
+        cursor: Option<Text<400>>,
+    }
+}
+
+/// An item of a list.
+pub trait Listed: Serialize + Sized {
+    /// What a search looks in, beside the key.
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        std::iter::empty()
+    }
+
+    /// The item without what only its view shows.
+    fn brief(self) -> Self {
+        self
     }
 }
 
@@ -51,20 +70,26 @@ impl<T> Found<T> {
 #[derive(Serialize, JsonSchema)]
 pub struct Keyed<T> {
     key: Key,
+    /// Present in a list of all scopes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<Scope>,
+    /// Present in a list of all scopes, if `scope` is `definition`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition_id: Option<DefinitionId>,
     #[serde(flatten)]
     item: T,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct PageEnd {
-    scope: Scope,
+    scope: Scopes,
     /// The whole tenant's.
     quota: Quota,
     /// How many keys this page leaves out, since Weir cannot read them. `weir doctor` names them.
     damaged: usize,
-    /// Present only when more remain.
+    /// Present only when more remain to be looked at. A page can be empty and still have one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<Key>,
+    next_cursor: Option<String>,
 }
 
 /// A page while it is filled.
@@ -73,21 +98,20 @@ struct Page<T> {
     size: usize,
     room: Room,
     /// The last key that the page covers, whether it is listed or not.
-    last: Option<Key>,
+    last: Option<Target>,
     skipped: usize,
     damaged: usize,
 }
 
 impl<T: Serialize> Page<T> {
     /// False if the key belongs on the next page.
-    fn cover(&mut self, key: &Key, found: Result<Option<T>>) -> Result<bool> {
+    fn cover(&mut self, target: &Target, found: Result<Option<Keyed<T>>>) -> Result<bool> {
         // A semaphore's places can reach over two stretches.
-        if self.last.as_ref() == Some(key) {
+        if self.last.as_ref() == Some(target) {
             return Ok(true);
         }
         match found {
             Ok(Some(item)) => {
-                let item = Keyed { key: key.clone(), item };
                 if self.items.len() == self.size || !self.room.take(&item) {
                     return Ok(false);
                 }
@@ -100,14 +124,43 @@ impl<T: Serialize> Page<T> {
                 self.damaged += usize::from(skipped.is_err());
             }
         }
-        self.last = Some(key.clone());
+        self.last = Some(target.clone());
         Ok(true)
     }
 }
 
 impl Listing {
+    /// The item as it is listed, if it is asked for.
+    fn select<T: Listed>(&self, target: &Target, item: T) -> Option<Keyed<T>> {
+        let key = target.key.as_str();
+        let has_prefix = self.prefix.as_ref().is_none_or(|prefix| key.starts_with(prefix.as_str()));
+        let is_found = |search: &Search| search.is_in(key) || item.texts().any(|text| search.is_in(text));
+        if !(has_prefix && self.search.as_ref().is_none_or(is_found)) {
+            return None;
+        }
+        let scope = matches!(self.scope, Scopes::All).then(|| target.scope.clone());
+        let definition_id = match &scope {
+            Some(Scope::Definition(id)) => Some(id.clone()),
+            _ => None,
+        };
+        Some(Keyed { key: target.key.clone(), scope, definition_id, item: item.brief() })
+    }
+
+    fn walk<'a>(&self, call: &'a Call, family: Family) -> Result<Walk<'a>> {
+        let mut walk = match &self.scope {
+            Scopes::All => Walk::over_all_scopes(call, family),
+            Scopes::One(scope) => {
+                Walk::new(call, family, scope, self.prefix.as_ref().map_or("", Prefix::as_str))
+            }
+        };
+        if let Some(cursor) = &self.cursor {
+            walk.skip_past(&self.scope.read_cursor(&cursor.0)?);
+        }
+        Ok(walk)
+    }
+
     /// `read` is given a target's Redis keys. Keys that turn out to be gone get their quota back.
-    pub async fn page<T: Serialize, F>(
+    pub async fn page<T: Listed, F>(
         self,
         call: &Call,
         family: Family,
@@ -116,14 +169,15 @@ impl Listing {
     where
         F: Future<Output = Result<Option<T>>>,
     {
+        let mut walk = self.walk(call, family)?;
         reap(call, family).await?;
         let (size, room) = (self.page_size.0 as usize, Room::of_a_page());
-        let prefix = self.prefix.as_ref().map_or("", Prefix::as_str);
-        let mut walk = Walk::new(call, family, &self.scope, prefix, self.cursor.as_ref());
         let mut page = Page { items: Vec::new(), size, room, last: None, skipped: 0, damaged: 0 };
         let (mut strays, mut is_full) = (Vec::new(), false);
         // One more than the page shows whether more remain.
-        while !is_full && let Some(stretch) = walk.next((size + 1 - page.items.len()).max(16)).await? {
+        while !is_full
+            && let Some(stretch) = walk.next((size + 1 - page.items.len()).max(16 + page.skipped)).await?
+        {
             // A semaphore has a place for each of its permits.
             let by_key: Vec<_> = stretch.places.chunk_by(|a, b| a.target == b.target).collect();
             let found =
@@ -133,14 +187,17 @@ impl Listing {
                 if matches!(found, Ok(None)) {
                     gone.extend(places);
                 }
-                is_full = is_full || !page.cover(&places[0].target.key, found)?;
+                let target = &places[0].target;
+                let found = found.map(|item| self.select(target, item?));
+                is_full = is_full || !page.cover(target, found)?;
             }
             forget(call, family, &gone).await?;
             strays.extend(stretch.damaged);
         }
-        let next_cursor = page.last.filter(|_| is_full);
+        let last = page.last.filter(|_| is_full);
+        let next_cursor = last.as_ref().map(|target| self.scope.cursor(target));
         // The next page meets the members past the cursor again, and counts those.
-        let end = next_cursor.as_ref().map(|key| keys::member(&self.scope, key.as_str()) + "!");
+        let end = last.as_ref().map(past);
         strays.retain(|member| end.as_ref().is_none_or(|end| member < end));
         let (quota, damaged) = (Quota::read(call, family).await?, page.damaged + strays.len());
         Ok((page.items, PageEnd { scope: self.scope, quota, damaged, next_cursor }))

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     error::Result,
-    model::{Family, Key, Scope, Target},
+    model::{Family, Scope, Target},
     service::Call,
     store::{Script, keys, script},
 };
@@ -42,10 +42,18 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(call: &'a Call, family: Family, scope: &Scope, prefix: &str, after: Option<&Key>) -> Self {
+    pub fn new(call: &'a Call, family: Family, scope: &Scope, prefix: &str) -> Self {
         let first = keys::member(scope, prefix);
-        let past_cursor = after.map(|key| keys::member(scope, key.as_str()) + "!").unwrap_or_default();
-        Self { call, family, to: format!("{first}~"), from: Some(first.max(past_cursor)) }
+        Self { call, family, to: format!("{first}~"), from: Some(first) }
+    }
+
+    pub fn over_all_scopes(call: &'a Call, family: Family) -> Self {
+        Self { call, family, to: "~".into(), from: Some(String::new()) }
+    }
+
+    /// Leaves out `target` and all before it.
+    pub fn skip_past(&mut self, target: &Target) {
+        self.from = self.from.take().max(Some(past(target)));
     }
 
     /// Up to `most` further members. None at the end.
@@ -68,6 +76,11 @@ impl<'a> Walk<'a> {
         }
         Ok((!is_end).then_some(stretch))
     }
+}
+
+/// The first place after a target's members.
+pub fn past(target: &Target) -> String {
+    keys::member(&target.scope, target.key.as_str()) + "!"
 }
 
 /// Clears the index of what has expired, up to a bound. Later calls clear the rest.

@@ -77,15 +77,21 @@ input! {
     }
 }
 
+impl Scope {
+    /// The scope of the caller's own workflow.
+    pub fn of_caller(fields: &mut Fields) -> Result<Self> {
+        DefinitionId::of_caller(fields).map(Self::Definition).ok_or_else(|| {
+            let fix = "Send the workflow's id, or `\"scope\": \"cid\"` to share the key across the tenant.";
+            Error::invalid("definition_id", format!("is missing, and `scope` is `definition`. {fix}"))
+        })
+    }
+}
+
 impl Member for Scope {
     fn take(fields: &mut Fields, _: &Declared) -> Result<Self> {
         match fields.group::<ScopeField>()?.scope {
             ScopeName::Cid => Ok(Self::Cid),
-            ScopeName::Definition => DefinitionId::of_caller(fields).map(Self::Definition).ok_or_else(|| {
-                let fix =
-                    "Send the workflow's id, or `\"scope\": \"cid\"` to share the key across the tenant.";
-                Error::invalid("definition_id", format!("is missing, and `scope` is `definition`. {fix}"))
-            }),
+            ScopeName::Definition => Self::of_caller(fields),
         }
     }
 

@@ -1,18 +1,21 @@
-use std::time::Duration;
+use std::{future::pending, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use super::limit::{Limit, Rate, Tolerance};
+use super::{
+    limit::{Limit, Rate, Tolerance},
+    timer::SharedShift,
+};
 use crate::{
     config::Role,
     error::Result,
     input::input,
     model::{DAY, Family, Moment, Seconds, Span, SpanOrZero, Target},
     service::{Call, Operation},
-    store::{Script, keys, script},
+    store::{Bell, Script, keys, script},
 };
 
 static ACQUIRE: Script = script!("ratelimit/acquire", Write).sharing(keys::for_ratelimit);
@@ -42,6 +45,9 @@ pub struct Admission {
     /// The caller's slot. Absent when shed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admit_at: Option<Moment>,
+    /// Present while an override sets the rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overridden: Option<bool>,
     pub replayed: bool,
 }
 
@@ -74,6 +80,8 @@ struct Arguments<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     cost: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    firm: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     replay_id: Option<&'a str>,
 }
 
@@ -85,6 +93,9 @@ struct Offer {
     reserved_at: Option<Moment>,
     shift: Option<u64>,
     deadline: Option<Moment>,
+    overridden: Option<bool>,
+    #[serde(default)]
+    paused: bool,
     #[serde(default)]
     shed: bool,
     #[serde(default)]
@@ -117,6 +128,7 @@ impl Operation for Acquire {
             max_wait: if no_room.is_some() { 0 } else { max_wait.as_micros() as u64 },
             quota: call.service.quota(Family::Ratelimit),
             cost,
+            firm: (!block).then_some(true),
             replay_id: replay_id.as_deref(),
         };
         let mut offer: Offer = call.script(&ACQUIRE, keys, arguments).await?;
@@ -125,7 +137,7 @@ impl Operation for Acquire {
         }
         let replayed = offer.replayed;
         if block && offer.is_pending() {
-            offer = call.hold(|| offer.wait_for_slot(call, &target, replay_id)).await?;
+            offer = call.hold(|| offer.wait_for_slot(call, &target, cost, replay_id)).await?;
         }
         let left_at = if offer.shed { offer.now } else { offer.slot };
         let admission = Admission {
@@ -135,6 +147,7 @@ impl Operation for Acquire {
             retry_after: offer.slot - offer.now,
             remaining: offer.remaining,
             admit_at: (!offer.shed).then(|| offer.slot.rounded_up()),
+            overridden: offer.overridden,
             replayed,
         };
         Ok(Acquired { admission, target })
@@ -154,20 +167,44 @@ impl Offer {
         !self.shed && self.slot > self.now
     }
 
+    /// Sleeps until the slot should have come, or the reservation may have been cancelled.
+    async fn sleep(&self, call: &Call, key: &str, changed: &mut Bell, mut cancelled: Option<&mut Bell>) {
+        let shared = call.service.groups.join(key, SharedShift::default);
+        let mut due = Instant::now() + self.wait();
+        // The pause may have been ended before this caller began to listen.
+        let mut may_have_moved = self.paused;
+        loop {
+            if may_have_moved && let Some(shift @ 1..) = self.shift {
+                due = shared.when(call, key, self.slot, shift).await.map_or(due, |moved| moved.min(due));
+            }
+            let cancel = async {
+                match &mut cancelled {
+                    Some(cancelled) => cancelled.rung().await,
+                    None => pending().await,
+                }
+            };
+            tokio::select! {
+                () = sleep_until(due) => return,
+                () = cancel => return,
+                () = changed.rung() => may_have_moved = true,
+            }
+        }
+    }
+
     /// This machine's timer only says when to ask. Redis says whether the slot has come.
     async fn wait_for_slot(
         mut self,
         call: &Call,
         target: &Target,
+        cost: Option<u64>,
         replay_id: Option<String>,
     ) -> Result<Self> {
         let deadline = Instant::now() + (self.deadline.unwrap_or(self.slot) - self.now).duration();
         let mut cancelled = replay_id.as_deref().map(|replay_id| call.service.store.listen(replay_id));
+        let key = Family::Ratelimit.key(&call.tenant, target);
+        let mut changed = call.service.store.listen(&key);
         while self.is_pending() {
-            match &mut cancelled {
-                Some(cancelled) => _ = timeout(self.wait(), cancelled.rung()).await,
-                None => sleep(self.wait()).await,
-            }
+            self.sleep(call, &key, &mut changed, cancelled.as_mut()).await;
             let mut attempts = 0;
             let ask = || {
                 let promised = json!({
@@ -176,6 +213,8 @@ impl Offer {
                     "deadline": self.deadline.map(|at| at.0),
                     "reserved_at": self.reserved_at.map(|at| at.0),
                     "remaining": self.remaining,
+                    "cost": cost,
+                    "seen_at": self.now.0,
                 });
                 attempts += 1;
                 let arguments =

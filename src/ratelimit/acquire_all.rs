@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use futures_util::future::select_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,7 +20,7 @@ use crate::{
     input::{Many, input},
     model::{DAY, Family, Id, Key, Moment, Seconds, SpanOrZero, Target},
     service::{Call, Membership, Operation},
-    store::{Script, keys, script},
+    store::{Bell, Script, keys, script},
 };
 
 static ACQUIRE_ALL: Script = script!("ratelimit/acquire_all", Write).sharing(keys::for_ratelimit).at_most(12);
@@ -51,6 +52,9 @@ struct Headroom {
     #[serde(flatten)]
     target: Target,
     remaining: u64,
+    /// Present while an override sets the rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overridden: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +69,7 @@ struct Outcome {
 struct OfLimit {
     wait: Seconds,
     remaining: u64,
+    overridden: Option<bool>,
 }
 
 impl Outcome {
@@ -83,8 +88,10 @@ type Front<'a> = Option<(usize, MutexGuard<'a, ()>)>;
 
 /// Waits until it is worth asking Redis again: when the call is first in the line of its slowest limiter,
 /// and all of its limiters should be free. `earliest` is when its own last answer said that they would be.
+/// The first in a line also asks once a limiter has `changed`: it was resumed, overridden or deleted.
 async fn wait_to_ask<'a>(
     lines: &'a [Membership<'a, Line>],
+    changed: &mut [Bell],
     mut front: Front<'a>,
     earliest: Instant,
     deadline: Instant,
@@ -97,7 +104,10 @@ async fn wait_to_ask<'a>(
         } else if front.is_some() && free_at.max(earliest) <= Instant::now() {
             return front;
         } else if front.as_ref().is_some_and(|(line, _)| *line == slowest) {
-            sleep_until(free_at.max(earliest)).await;
+            tokio::select! {
+                () = sleep_until(free_at.max(earliest)) => {}
+                _ = select_all(changed.iter_mut().map(|bell| Box::pin(bell.rung()))) => return front,
+            }
         } else {
             drop(front);
             front = Some((slowest, lines[slowest].reach_front(deadline).await?));
@@ -157,6 +167,9 @@ impl Operation for AcquireAll {
 
         // Older replicas begin the id with this key, and a repeat may go to either.
         let replay_id = call.replay_id(&format!("{} {}", keys::window_counts(&call.tenant), keys.join(" ")));
+        // Listening begins before the first answer, which a change could otherwise outdate unheard.
+        let main_keys = keys.iter().step_by(2).filter(|_| deadline > began);
+        let mut changed: Vec<_> = main_keys.map(|key| call.service.store.listen(key)).collect();
         let mut outcome = ask(replay_id.as_deref(), false).await?;
         let (replayed, mut waited) = (outcome.replayed, Seconds::default());
         let mut held_by = vec![Duration::ZERO; rates.len()];
@@ -178,7 +191,8 @@ impl Operation for AcquireAll {
                         return Ok(());
                     }
                     let slowest = outcome.slowest();
-                    front = wait_to_ask(&lines, front.take(), asked + outcome.wait(), deadline).await;
+                    front = wait_to_ask(&lines, &mut changed, front.take(), asked + outcome.wait(), deadline)
+                        .await;
                     held_by[slowest] += asked.elapsed();
                     outcome = ask_again().await?;
                 }
@@ -199,11 +213,16 @@ impl Operation for AcquireAll {
                 retry_after: outcome.wait().into(),
                 remaining: outcome.limits.iter().map(|limit| limit.remaining).min().unwrap_or(0),
                 admit_at: admitted.then(|| outcome.now.rounded_up()),
+                overridden: outcome.limits.iter().find_map(|limit| limit.overridden),
                 replayed,
             },
             limited_by: longest.map(|(_, limit)| limit.target.key.clone()),
             limits: (limits.into_iter().zip(outcome.limits))
-                .map(|(limit, of_limit)| Headroom { target: limit.target, remaining: of_limit.remaining })
+                .map(|(limit, OfLimit { remaining, overridden, .. })| Headroom {
+                    target: limit.target,
+                    remaining,
+                    overridden,
+                })
                 .collect(),
         })
     }

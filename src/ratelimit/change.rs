@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Acquire;
 use crate::{
+    changes::Why,
     config::Role,
     error::{Error, Result},
     input::input,
@@ -21,6 +22,7 @@ static CANCEL: Script = script!("ratelimit/cancel", Write).sharing(keys::for_rat
 input! {
     pub struct Delete {
         target: Target,
+        why: Why,
     }
 }
 
@@ -32,7 +34,8 @@ impl Operation for Delete {
 
     async fn run(self, call: &Call) -> Result<Deleted> {
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
-        let arguments = json!({"replay_id": call.replay_id(&keys[0])});
+        let arguments =
+            json!({"change": self.why.if_given(call, &self.target), "replay_id": call.replay_id(&keys[0])});
         let Done { done, replayed } = call.script(&DELETE, keys, arguments).await?;
         Ok(Deleted { deleted: done, target: self.target, replayed })
     }
@@ -43,6 +46,7 @@ input! {
         target: Target,
         /// How long nobody passes, such as a vendor's Retry-After.
         duration: Span<DAY>,
+        why: Why,
     }
 }
 
@@ -72,7 +76,8 @@ impl Operation for Pause {
 
     async fn run(self, call: &Call) -> Result<Paused> {
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
-        let arguments = json!({"duration": self.duration, "replay_id": call.replay_id(&keys[0])});
+        let (change, replay_id) = (self.why.if_given(call, &self.target), call.replay_id(&keys[0]));
+        let arguments = json!({"duration": self.duration, "change": change, "replay_id": replay_id});
         Ok(Paused { outcome: call.script(&PAUSE, keys, arguments).await?, target: self.target })
     }
 }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A strict limiter stores every call that is in its window.
-const MOST_STRICT: u64 = 100_000;
+pub const MOST_STRICT: u64 = 100_000;
 
 choice! {
     pub enum Tolerance {
@@ -43,14 +43,19 @@ pub struct Rate {
     pub cost: Option<u64>,
 }
 
+/// Redis's clock cannot space calls closer than a microsecond.
+pub fn check_spacing(limit: u64, every: Span<DAY>) -> Result<()> {
+    if u128::from(limit) > every.0.as_micros() {
+        let fix = "Send a lower `limit` or a longer `every`.";
+        return Err(Error::invalid("limit", format!("makes a rate of over 1,000,000 a second. {fix}")));
+    }
+    Ok(())
+}
+
 impl Limit {
     pub fn rate(&self) -> Result<Rate> {
         let &Self { limit: Count(limit), every, tolerance, cost: Count(cost), .. } = self;
-        // Redis's clock cannot space calls closer than a microsecond.
-        if u128::from(limit) > every.0.as_micros() {
-            let fix = "Send a lower `limit` or a longer `every`.";
-            return Err(Error::invalid("limit", format!("makes a rate of over 1,000,000 a second. {fix}")));
-        }
+        check_spacing(limit, every)?;
         if tolerance == Tolerance::Strict && limit > MOST_STRICT {
             let fix = "Send a lower one, or another `tolerance`.";
             return Err(Error::invalid(

@@ -5,9 +5,12 @@ mod acquire_all;
 mod change;
 mod limit;
 mod line;
+mod steer;
+mod timer;
 mod view;
 
 pub use acquire::Acquire;
 pub use acquire_all::AcquireAll;
 pub use change::{Cancel, Delete, Pause};
+pub use steer::{ClearOverride, Override, Resume};
 pub use view::{List, View};

@@ -7,7 +7,7 @@ use super::limit::Tolerance;
 use crate::{
     config::Role,
     error::Result,
-    index::{Found, Keyed, Listing, PageEnd},
+    index::{Found, Keyed, Listed, Listing, PageEnd},
     input::input,
     model::{Family, Moment, Seconds, Target},
     service::{Call, Operation},
@@ -28,7 +28,15 @@ pub struct Limiter {
     /// Present during a pause.
     #[serde(skip_serializing_if = "Option::is_none")]
     paused_until: Option<Moment>,
+    /// Present while an override sets the rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overridden: Option<bool>,
+    /// Present while an override that has a `duration` sets the rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overridden_until: Option<Moment>,
 }
+
+impl Listed for Limiter {}
 
 async fn read(call: &Call, keys: Vec<String>) -> Result<Option<Limiter>> {
     call.script(&VIEW, keys, ()).await

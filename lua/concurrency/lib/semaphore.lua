@@ -4,6 +4,7 @@
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
+local holders = require("concurrency.lib.holders")
 local Index = require("core.index")
 local signal = require("core.signal")
 
@@ -13,7 +14,7 @@ local WOKEN_AT_ONCE = 8
 local now_ms = digits(clock.now_ms)
 
 ---@class Semaphore
----@field key string      hash: limit
+---@field key string      hash: limit, and the holders
 ---@field permits string  sorted set, by the end of the lease in milliseconds
 ---@field line string     sorted set of waiters, by arrival
 ---@field alive string    sorted set of waiters, by when they count as vanished
@@ -77,12 +78,18 @@ function Semaphore:leave_line(...)
   return redis.call("ZREM", self.line, ...) > 0
 end
 
+---@param permits string[]  at least one
+function Semaphore:take_back(permits)
+  redis.call("ZREM", self.permits, unpack(permits))
+  holders.forget(self, permits)
+end
+
 --- Drops some lapsed permits and vanished waiters.
 ---@return boolean more  whether vanished waiters may still be in line
 function Semaphore:reap()
-  local lapsed = redis.call("ZCOUNT", self.permits, "-inf", "(" .. now_ms)
-  if lapsed > 0 then
-    redis.call("ZREMRANGEBYRANK", self.permits, 0, math.min(lapsed, REAPED_AT_ONCE) - 1)
+  local lapsed = redis.call("ZRANGE", self.permits, "-inf", "(" .. now_ms, "BYSCORE", "LIMIT", 0, REAPED_AT_ONCE)
+  if lapsed[1] then
+    self:take_back(lapsed)
   end
   local vanished = redis.call("ZRANGE", self.alive, "-inf", "(" .. now_ms, "BYSCORE", "LIMIT", 0, REAPED_AT_ONCE)
   if vanished[1] then

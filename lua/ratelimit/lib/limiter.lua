@@ -24,6 +24,10 @@ local limiter = {}
 ---@field revision string        rises with every change of rate and every pause, to the time if it can
 ---@field expires_ms number|nil  nil until it is stored
 ---@field revised boolean|nil    whether its revision is not yet stored
+---@field override Override|nil  the one in force
+---@field override_ended boolean|nil  whether an override that is over is still stored
+---@field gap Gap|nil
+---@field skipped_gap boolean|nil
 
 --- A field that few calls need, and that is therefore not read with the rest.
 ---@param state Limiter
@@ -33,12 +37,43 @@ function limiter.field(state, name)
   return tonumber(redis.call("HGET", state.key, name))
 end
 
+---@param state Limiter
+---@return number
+local function meter_time(state)
+  return (now > state.paused_until and now or state.paused_until) - state.shift
+end
+limiter.meter_time = meter_time
+
+---@param state Limiter
+function limiter.revise(state)
+  state.revision, state.revised = digits(math.max(state.revision + 1, now)), true
+end
+
+--- Gives a stored limiter another rate, with no fresh burst. It must stay `strict`, or stay not so.
+---@param state Limiter
+---@param rate {limit: integer, every: number}
+---@param tolerance string
+function limiter.change(state, rate, tolerance)
+  if state.limit == rate.limit and state.every == rate.every and state.tolerance == tolerance then
+    return
+  elseif state.window then
+    state.limit, state.every, state.depth = rate.limit, rate.every, rate.limit
+    state.window = require("core.window").new(state.window.key, state)
+  else
+    gcra.change(state, { limit = rate.limit, every = rate.every, tolerance = tolerance }, meter_time(state))
+  end
+  state.tolerance = tolerance
+  limiter.revise(state)
+end
+
+--- Reads a limiter at the rate in force, which is not the stored one if an override has just ended, or if
+--- an older Weir has written its caller's rate over an override.
 ---@param key string
 ---@param window_key string|nil  needed if it is strict
 ---@return Limiter|nil
 function limiter.read(key, window_key)
   local stored = redis.call("HMGET", key,
-    "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms", "revision", "shift_us")
+    "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms", "revision", "shift_us", "override")
   if not (stored[1] or stored[2] or stored[3] or stored[4]) then
     return nil
   end
@@ -58,7 +93,9 @@ function limiter.read(key, window_key)
   }
   state.depth = gcra.depth(state)
   if stored[8] then
-    state.shift, state.paused_until = stored[8] + 0, limiter.field(state, "paused_until_us") + 0
+    local paused = redis.call("HMGET", key, "paused_until_us", "gap")
+    state.shift, state.paused_until = stored[8] + 0, paused[1] + 0
+    state.gap = paused[2] and require("ratelimit.lib.gap").parse(paused[2], state) or nil
   end
   local limit, every, tolerance = state.limit, state.every, state.tolerance
   local sum = state.since + state.spent + state.shift + state.paused_until
@@ -70,26 +107,20 @@ function limiter.read(key, window_key)
   elseif tolerance ~= "smooth" and tolerance ~= "bursty" then
     calls.damaged(key)
   end
+  if stored[9] then
+    local override = require("ratelimit.lib.override").parse(stored[9])
+    state.override_ended = override.ends <= now
+    state.override = not state.override_ended and override or nil
+    limiter.change(state, state.override or override.replaced, tolerance)
+  end
   return state
 end
-
----@param state Limiter
----@return number
-local function meter_time(state)
-  return (now > state.paused_until and now or state.paused_until) - state.shift
-end
-limiter.meter_time = meter_time
 
 --- How long one call blocks the next: the interval T, or for a strict limiter the whole window.
 ---@param state Limiter
 ---@return number
 function limiter.spacing(state)
   return state.window and state.every or state.every / state.limit
-end
-
----@param state Limiter
-function limiter.revise(state)
-  state.revision, state.revised = digits(math.max(state.revision + 1, now)), true
 end
 
 --- The limiter at the rate that the call asks for: a new one, or the stored one, changed if need be.
@@ -99,20 +130,17 @@ end
 ---@return Limiter
 function limiter.at_rate(rate, key, window_key)
   local state, strict = limiter.read(key, window_key), rate.tolerance == "strict"
-  if not state then
-    -- The first revision is the time, so that a reservation from a deleted limiter never matches the new one.
-    state = { key = key, since = now, spent = 0, shift = 0, paused_until = 0, revision = now }
-    if strict then
-      redis.call("UNLINK", window_key)
-    end
-  elseif state.limit == rate.limit and state.every == rate.every and state.tolerance == rate.tolerance then
-    return state
-  elseif strict ~= (state.tolerance == "strict") then
+  if state and strict ~= (state.tolerance == "strict") then
     calls.refuse("conflict", "The limiter `" .. key:match("[^:]*$") .. "` is `" .. state.tolerance
       .. "`, and cannot change to or from `strict`. Delete it first, or use another key.")
-  elseif not strict then
-    gcra.change(state, rate, meter_time(state))
+  elseif state then
+    limiter.change(state, state.override or rate, rate.tolerance)
+    return state
+  elseif strict then
+    redis.call("UNLINK", window_key)
   end
+  -- The first revision is the time, so that a reservation from a deleted limiter never matches the new one.
+  state = { key = key, since = now, spent = 0, shift = 0, paused_until = 0, revision = now }
   state.limit, state.every, state.tolerance = rate.limit, rate.every, rate.tolerance
   state.depth = gcra.depth(rate)
   state.window = strict and require("core.window").new(window_key, rate) or nil
@@ -125,6 +153,12 @@ end
 ---@return number
 function limiter.next_slot(state, cost)
   local at = meter_time(state)
+  if state.override and state.window and cost > state.limit then
+    calls.refuse("conflict", string.format("The strict limiter `%s` is overridden to a `limit` of %d, which is below "
+      .. "this `cost`. Send a lower one, or have an admin clear the override.", state.key:match("[^:]*$"), state.limit))
+  elseif state.gap then
+    return state.shift + require("ratelimit.lib.gap").next_slot(state, at, cost)
+  end
   return state.shift + (state.window and state.window:next_slot(at, cost) or gcra.next_slot(state, at, cost))
 end
 
@@ -141,6 +175,9 @@ end
 ---@param slot number
 ---@param cost integer
 function limiter.take(state, slot, cost)
+  if state.skipped_gap then
+    limiter.revise(state)
+  end
   if state.window then
     state.window:take(meter_time(state), slot - state.shift, cost)
     state.spent = state.spent + cost
@@ -158,6 +195,8 @@ end
 function limiter.remaining(state)
   if now < state.paused_until then
     return 0
+  elseif state.gap then
+    return require("ratelimit.lib.gap").remaining(state, now - state.shift)
   elseif not state.window then
     return gcra.remaining(state, now - state.shift)
   end
@@ -183,6 +222,14 @@ function limiter.write(state, index)
   local key = state.key
   local last_slot, refilled = limiter.horizon(state)
   local needed_until = math.max(math.max(last_slot, now, state.paused_until) + IDLE, refilled)
+  if state.gap then
+    needed_until = math.max(needed_until, state.gap.to + state.every)
+  end
+  if state.override then
+    needed_until = math.max(needed_until, state.override.ends + IDLE)
+  elseif state.override_ended then
+    redis.call("HDEL", key, "override")
+  end
   local expires_ms = math.ceil(needed_until / EXPIRY_STEP) * EXPIRY_STEP / 1000
   if expires_ms ~= state.expires_ms then
     index:put(index.member(key), expires_ms)

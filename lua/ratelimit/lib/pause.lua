@@ -1,6 +1,7 @@
--- Setting a limiter's own clock back, for a pause or for callers who missed their slots.
+-- Setting a limiter's own clock back, for a pause or for callers who missed their slots, and forward to resume.
 local clock = require("core.clock")
 local digits = require("core.digits")
+local gap = require("ratelimit.lib.gap")
 local gcra = require("ratelimit.lib.gcra")
 local limiter = require("ratelimit.lib.limiter")
 
@@ -24,6 +25,11 @@ function pause.postpone(state, from, ends)
   state.shift, state.paused_until = state.shift + ends - from, ends
   redis.call("HSET", state.key,
     "shift_us", digits(state.shift), "paused_until_us", digits(ends), "reached_us", digits(furthest))
+  if state.window and state.gap then
+    -- Held callers who kept their slots in the gap move too, and the window does not show where they are.
+    state.gap.to = state.gap.to + ends - from
+    gap.store(state, "gap", state.gap)
+  end
   limiter.revise(state)
 end
 
@@ -54,6 +60,26 @@ function pause.begin(state, ends)
     end
     pause.postpone(state, from, ends)
   end
+end
+
+--- Ends a pause by taking what is left of it off `shift`. The meter goes on from where it stood, so it gains no slot.
+---@param state Limiter
+---@return boolean  false if it is not paused
+function pause.finish(state)
+  -- Callers who missed their slots must still wait until it is safe.
+  local ends = math.max(now, limiter.field(state, "regrouped_us") or 0)
+  local gained = math.min(state.paused_until - ends, state.shift)
+  if gained <= 0 then
+    return false
+  end
+  local last_slot = limiter.horizon(state)
+  local first_resumed = limiter.field(state, "first_resumed_us") or limiter.meter_time(state)
+  state.shift, state.paused_until = state.shift - gained, ends
+  redis.call("HSET", state.key,
+    "shift_us", digits(state.shift), "paused_until_us", digits(ends), "first_resumed_us", digits(first_resumed))
+  gap.open(state, last_slot, gained)
+  limiter.revise(state)
+  return true
 end
 
 return pause

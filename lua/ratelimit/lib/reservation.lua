@@ -16,13 +16,30 @@ local reservation = {}
 ---@field spent number|nil     with `revision`: equal to the limiter's for as long as this is its last reservation
 ---@field revision string|nil
 ---@field cancelled boolean|nil
+---@field firm boolean|nil     whether a caller who is not held was told of it
+---@field seen_at number|nil   when its caller last heard of a pause
+---@field overridden boolean|nil
 
---- Moves the slot by every pause since it was last worked out.
+--- Whether a `shift` that has fallen moves the slot. It has also fallen if the limiter was deleted and made anew.
+---@param promised Reservation
+---@param state Limiter
+---@param slot number
+---@return boolean
+local function is_resumed(promised, state, slot)
+  local first_resumed = tonumber(redis.call("HGET", state.key, "first_resumed_us")) or math.huge
+  return not promised.firm and (promised.seen_at or promised.reserved_at) >= first_resumed
+    and require("ratelimit.lib.gap").allows(state, promised, slot)
+end
+
+--- Moves the slot by every pause and resume since it was last worked out.
 ---@param promised Reservation
 ---@param state Limiter|nil  nil if the limiter was deleted, and its promises simply stand
 function reservation.catch_up(promised, state)
   if state then
-    promised.slot = promised.slot + math.max(state.shift - promised.shift, 0)
+    local slot = promised.slot + state.shift - promised.shift
+    if slot >= promised.slot or is_resumed(promised, state, slot) then
+      promised.slot = slot
+    end
     promised.shift = state.shift
   end
 end
@@ -30,9 +47,11 @@ end
 --- Tells the caller where it stands, and keeps its retry record in step.
 ---@param promised Reservation  caught up
 ---@param replay_id string|nil
+---@param state Limiter|nil
 ---@return table
-function reservation.answer(promised, replay_id)
+function reservation.answer(promised, replay_id, state)
   local answer = { slot = promised.slot, now = now, remaining = promised.remaining, reserved_at = promised.reserved_at }
+  answer.overridden = state and state.override and true
   if promised.slot > promised.deadline then
     answer.shed = true
     if replay_id then
@@ -42,6 +61,13 @@ function reservation.answer(promised, replay_id)
   end
   promised.shift = promised.slot > now and promised.shift or nil
   answer.shift, answer.deadline = promised.shift, promised.deadline
+  if state and state.paused_until > now then
+    answer.paused, promised.seen_at = true, now
+    if promised.firm then
+      require("ratelimit.lib.gap").note_firm(state, promised)
+    end
+  end
+  promised.overridden = answer.overridden
   replay.remember(replay_id, promised, promised.slot)
   return answer
 end

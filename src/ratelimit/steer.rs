@@ -1,0 +1,136 @@
+//! What the person on call does to a limiter: override its rate, or end its pause.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::limit::{MOST_STRICT, check_spacing};
+use crate::{
+    changes::Why,
+    config::Role,
+    error::Result,
+    input::{Count, input},
+    model::{DAY, Family, Moment, Span, Target},
+    service::{Call, Operation},
+    store::{Script, keys, script},
+};
+
+static OVERRIDE: Script = script!("ratelimit/override", Write).sharing(keys::for_ratelimit);
+static CLEAR_OVERRIDE: Script = script!("ratelimit/clear_override", Write).sharing(keys::for_ratelimit);
+static RESUME: Script = script!("ratelimit/resume", Write).sharing(keys::for_ratelimit);
+
+#[derive(Deserialize)]
+struct Steered {
+    done: bool,
+    ends: Option<Moment>,
+    replayed: bool,
+}
+
+async fn steer(
+    call: &Call,
+    script: &'static Script,
+    target: &Target,
+    why: &Why,
+    mut arguments: Value,
+) -> Result<Steered> {
+    let keys = Family::Ratelimit.keys(&call.tenant, target);
+    arguments["change"] = json!(why.about(call, target));
+    arguments["replay_id"] = json!(call.replay_id(&keys[0]));
+    call.script(script, keys, arguments).await
+}
+
+input! {
+    pub struct Override {
+        target: Target,
+        /// How many calls pass in `every`, whatever callers send.
+        limit: Count<1, 1_000_000_000>,
+        /// The span that `limit` applies to.
+        every: Span<DAY> = "1m",
+        /// Ends the override by itself after this long.
+        duration: Option<Span<{ 366 * DAY }, 1>>,
+        why: Why,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LimiterOverridden {
+    /// False if there is no such limiter.
+    overridden: bool,
+    /// Null if it lasts until it is cleared.
+    overridden_until: Option<Moment>,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for Override {
+    const NAME: &str = "ratelimit/override";
+    const ABOUT: &str = "Give a limiter a rate that wins over what callers send";
+    const ROLE: Role = Role::Admin;
+    type Reply = LimiterOverridden;
+
+    async fn run(self, call: &Call) -> Result<LimiterOverridden> {
+        let Self { target, limit, every, duration, why } = self;
+        check_spacing(limit.0, every)?;
+        let rate = json!({"limit": limit, "every": every, "duration": duration, "most_strict": MOST_STRICT});
+        let Steered { done, ends, replayed } = steer(call, &OVERRIDE, &target, &why, rate).await?;
+        Ok(LimiterOverridden { overridden: done, overridden_until: ends, target, replayed })
+    }
+}
+
+input! {
+    pub struct ClearOverride {
+        target: Target,
+        why: Why,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LimiterCleared {
+    /// False if it had no override.
+    cleared: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for ClearOverride {
+    const NAME: &str = "ratelimit/clear-override";
+    const ABOUT: &str = "Let callers set a limiter's rate again";
+    const ROLE: Role = Role::Admin;
+    type Reply = LimiterCleared;
+
+    async fn run(self, call: &Call) -> Result<LimiterCleared> {
+        let Steered { done, replayed, .. } =
+            steer(call, &CLEAR_OVERRIDE, &self.target, &self.why, json!({})).await?;
+        Ok(LimiterCleared { cleared: done, target: self.target, replayed })
+    }
+}
+
+input! {
+    pub struct Resume {
+        target: Target,
+        why: Why,
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LimiterResumed {
+    /// False if it was not paused.
+    resumed: bool,
+    #[serde(flatten)]
+    target: Target,
+    replayed: bool,
+}
+
+impl Operation for Resume {
+    const NAME: &str = "ratelimit/resume";
+    const ABOUT: &str = "End a limiter's pause";
+    const ROLE: Role = Role::Runner;
+    type Reply = LimiterResumed;
+
+    async fn run(self, call: &Call) -> Result<LimiterResumed> {
+        let Steered { done, replayed, .. } = steer(call, &RESUME, &self.target, &self.why, json!({})).await?;
+        Ok(LimiterResumed { resumed: done, target: self.target, replayed })
+    }
+}
