@@ -169,7 +169,8 @@ impl Operation for Delete {
         let id = call.ids.definition_id.clone().ok_or_else(missing)?;
         let (change, scope) = (self.why.entry(call, &id), Scope::Definition(id));
         // A replica of 13ef443 may have to carry on from the retry record, and can read only these families there.
-        let deleted = [Family::Dedup, Family::Ratelimit, Family::Concurrency].map(|family| (family, 0)).into();
+        let deleted =
+            [Family::Dedup, Family::Ratelimit, Family::Concurrency].map(|family| (family, 0)).into();
         let mut progress = Progress { deleted, finished: false, replayed: false };
         for &family in Family::ALL {
             let mut walk = Walk::new(call, family, &scope, "");

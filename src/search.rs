@@ -20,8 +20,8 @@ fn fold(text: &str) -> String {
 }
 
 impl Search {
-    pub fn is_in<'a>(&self, texts: impl IntoIterator<Item = Option<&'a String>>) -> bool {
-        texts.into_iter().flatten().any(|text| fold(text).contains(&self.folded))
+    pub fn is_in(&self, texts: impl IntoIterator<Item = Option<impl AsRef<str>>>) -> bool {
+        texts.into_iter().flatten().any(|text| fold(text.as_ref()).contains(&self.folded))
     }
 }
 

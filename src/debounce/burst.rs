@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     config::Role,
     error::Result,
-    index::{Found, Keyed, Listing, PageEnd},
+    index::{Found, Keyed, Listed, Listing, PageEnd},
     input::input,
     model::{Family, Moment, Target},
     service::{Call, Deleted, Done, Operation},
@@ -31,6 +31,8 @@ pub struct Burst {
     /// Whether it has been due for over 5 s, so that its last caller seems to be gone.
     uncollected: bool,
 }
+
+impl Listed for Burst {}
 
 input! {
     pub struct View {

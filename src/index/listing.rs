@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::{
     scopes::Scopes,
-    search::Search,
     walk::{Place, Walk, past, reap},
 };
 use crate::{
@@ -15,6 +14,7 @@ use crate::{
     input::{Count, Text, input},
     model::{DefinitionId, Family, Key, Prefix, Scope, Target},
     quota::Quota,
+    search::Search,
     service::{Call, Room},
     store::{Script, script},
 };
@@ -134,7 +134,7 @@ impl Listing {
     fn select<T: Listed>(&self, target: &Target, item: T) -> Option<Keyed<T>> {
         let key = target.key.as_str();
         let has_prefix = self.prefix.as_ref().is_none_or(|prefix| key.starts_with(prefix.as_str()));
-        let is_found = |search: &Search| search.is_in(key) || item.texts().any(|text| search.is_in(text));
+        let is_found = |search: &Search| search.is_in([Some(key)]) || search.is_in(item.texts().map(Some));
         if !(has_prefix && self.search.as_ref().is_none_or(is_found)) {
             return None;
         }

@@ -2,7 +2,6 @@
 
 mod listing;
 mod scopes;
-mod search;
 mod walk;
 
 pub use listing::{Found, Keyed, Listed, Listing, PageEnd};
