@@ -176,16 +176,15 @@ async fn the_doctor_finds_bursts_healthy_and_puts_them_back_in_a_lost_index() {
     let weir = Service::start().await;
     weir.call(JOIN, with(&join(1), json!({"max_items": 1}))).await;
     weir.call(JOIN, join(2)).await;
-    let doctor = async |flags: &[&str]| {
-        let output =
-            weir_command(&["doctor", "--redis", &weir.redis.url()]).args(flags).output().await.unwrap();
+    let doctor = |flags: &[&str]| {
+        let output = weir_command(&["doctor", "--redis", &weir.redis.url()]).args(flags).output().unwrap();
         String::from_utf8(output.stdout).unwrap()
     };
-    let healthy = doctor(&[]).await;
+    let healthy = doctor(&[]);
     assert!(healthy.contains("they agree") && !healthy.contains("debounce"), "{healthy}");
 
     weir.redis.on_key::<()>("DEL", "weir:{default}:index:debounce:by-name", &[]).await;
-    assert!(doctor(&["--repair"]).await.contains("1 of debounce missing"));
+    assert!(doctor(&["--repair"]).contains("1 of debounce missing"));
     assert_eq!(
         column(&weir.call("debounce/list", json!({"scope": "cid"})).await["bursts"], "count"),
         json!([1])
