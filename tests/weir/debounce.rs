@@ -177,7 +177,8 @@ async fn the_doctor_finds_bursts_healthy_and_puts_them_back_in_a_lost_index() {
     weir.call(JOIN, with(&join(1), json!({"max_items": 1}))).await;
     weir.call(JOIN, join(2)).await;
     let doctor = |flags: &[&str]| {
-        let output = weir_command(&["doctor", "--redis", &weir.redis.url()]).args(flags).output().unwrap();
+        let output =
+            weir_command(&["doctor", "--redis-url", &weir.redis.url()]).args(flags).output().unwrap();
         String::from_utf8(output.stdout).unwrap()
     };
     let healthy = doctor(&[]);
