@@ -42,6 +42,9 @@ pub enum Trouble {
     Overload,
     /// Redis holds something that Weir cannot read. Trying again cannot help.
     Damage,
+    /// The script needs the period that holds this instant, of the calendar named in `detail`.
+    /// `Call::script_with_calendars` sends it.
+    NeedsPeriod(u64),
 }
 
 impl Error {
@@ -76,6 +79,10 @@ impl Error {
     pub fn damage(cause: impl fmt::Display) -> Self {
         let detail = format!("{cause}. Run `weir doctor` to find the damaged key.");
         Self { trouble: Some(Trouble::Damage), ..Self::new(Code::Conflict, detail) }
+    }
+
+    pub fn needs_period(calendar: &str, at: u64) -> Self {
+        Self { trouble: Some(Trouble::NeedsPeriod(at)), ..Self::new(Code::Unavailable, calendar) }
     }
 
     fn unavailable(trouble: Trouble, cause: impl fmt::Display) -> Self {

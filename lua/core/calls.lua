@@ -5,7 +5,10 @@
 -- ARGV[2]  the names of the shared keys, which `core/tenant.lua` reads
 --
 -- MessagePack gives arguments and results names, and keeps every digit of a timestamp.
-local calls = {}
+local calls = {
+  ---@type table|nil  the arguments of the call that is being decided
+  current = nil,
+}
 
 local finishers = {}
 
@@ -51,7 +54,8 @@ function calls.each(decide)
   for position = 2, table.maxn(list), 2 do
     local first_key = last_key + 1
     last_key = last_key + list[position]
-    local ok, result = pcall(decide, list[position + 1], unpack(KEYS, first_key, last_key))
+    calls.current = list[position + 1]
+    local ok, result = pcall(decide, calls.current, unpack(KEYS, first_key, last_key))
     if ok then
       result = cmsgpack.pack(result)
     elseif type(result) ~= "table" or result.err then

@@ -5,7 +5,7 @@
 local clock = require("core.clock")
 local digits = require("core.digits")
 
-local SECOND, MINUTE, HOUR = 1e6, 60e6, 3600e6
+local SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3600e6, 86400e6
 
 local fading_count = {}
 
@@ -35,7 +35,7 @@ end
 ---@return number until_ms
 function fading_count.round_up(ends)
   local left = ends - clock.now
-  local step = left > HOUR and HOUR or left > MINUTE and MINUTE or 5 * SECOND
+  local step = left > 3 * DAY and DAY or left > HOUR and HOUR or left > MINUTE and MINUTE or 5 * SECOND
   return math.ceil(ends / step) * step / 1000
 end
 

@@ -3,7 +3,7 @@
 --
 -- Shared keys  the tenant's dedup keys
 -- Call keys    the entry
--- Arguments    execution_id, period_ms (0 for never), quota, lease_ms?, label?, request?
+-- Arguments    execution_id, period_ms (0 for never) or calendar and periods, quota, lease_ms?, label?, request?
 -- Result       duplicate, replayed, entry, now
 local calls = require("core.calls")
 local clock = require("core.clock")
@@ -17,6 +17,10 @@ local index = lazy(function() return require("core.index").shared("dedup") end)
 ---@param key string
 ---@return Entry
 local function create(call, key)
+  if call.calendar then
+    local _, ends = require("core.calendar").period(call.calendar, clock.now)
+    call.period_ms = ends / 1000 - clock.now_ms
+  end
   index:need_room(call.quota, index.member(key))
 
   local fields = { "execution_id", call.execution_id, "claimed_at_us", clock.now_text, "duplicates", "0" }
@@ -46,7 +50,8 @@ end
 
 return calls.each(function(call, key)
   local found = entry.read(key)
-  if not found then
+  -- Redis keeps a key through the millisecond of its expiry, which belongs to the next period.
+  if not found or call.calendar and found.expires_ms and found.expires_ms <= clock.now_ms then
     return { duplicate = false, replayed = false, entry = create(call, key), now = clock.now }
   end
   local replayed = call.request ~= nil and call.request == found.request

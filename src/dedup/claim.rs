@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -5,8 +7,8 @@ use super::entry::{Entry, Stored};
 use crate::{
     config::Role,
     error::{Error, Result},
-    input::{Text, input},
-    model::{DAY, Family, Id, Moment, Span, SpanOrZero, Target, millis},
+    input::{Field, Text, input},
+    model::{CalendarFields, DAY, Family, Id, Moment, Span, SpanOrZero, Target, millis},
     service::{Call, Operation},
     store::{Script, keys, script},
 };
@@ -18,8 +20,9 @@ pub const TEN_YEARS: u64 = 3650 * DAY;
 input! {
     pub struct Claim {
         target: Target,
-        /// How long later claims are duplicates; 0 is for ever.
-        period: SpanOrZero<TEN_YEARS>,
+        /// How long later claims are duplicates; 0 is for ever. Give either this or `per`.
+        period: Option<SpanOrZero<TEN_YEARS>>,
+        calendar: CalendarFields,
         /// Lets the claim lapse after this long, unless its owner confirms it or sets its metadata.
         lease: Option<Span<TEN_YEARS>>,
         /// Tells people what a hashed key is.
@@ -42,7 +45,10 @@ pub struct Claimed {
 #[derive(Serialize)]
 struct Arguments {
     execution_id: Id,
-    period_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    period_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calendar: Option<String>,
     quota: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     lease_ms: Option<u64>,
@@ -68,23 +74,36 @@ impl Operation for Claim {
     type Reply = Claimed;
 
     async fn run(self, call: &Call) -> Result<Claimed> {
-        if self.lease.is_some_and(|lease| lease.0 > self.period.0 && !self.period.0.is_zero()) {
-            return Err(Error::invalid(
-                "lease",
-                "is longer than `period`. Send a duration from 1s up to `period`.",
-            ));
+        let calendar = self.calendar.calendar()?;
+        let (field, length) = match (self.period, &calendar) {
+            (Some(period), None) => ("`period`", period.0),
+            (None, Some(calendar)) => ("one `per`", Duration::from_secs(calendar.per.seconds())),
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("per", "and `period` are both given. Send only one."));
+            }
+            (None, None) => {
+                let fix = format!("Send {}, or `per`.", SpanOrZero::<TEN_YEARS>::expected());
+                return Err(Error::invalid("period", format!("is missing. {fix}")));
+            }
+        };
+        if self.lease.is_some_and(|lease| lease.0 > length && !length.is_zero()) {
+            let fix = format!("Send a duration from 1s up to {field}.");
+            return Err(Error::invalid("lease", format!("is longer than {field}. {fix}")));
         }
         let arguments = Arguments {
             execution_id: call.ids.execution_id.clone().unwrap_or_else(Id::random),
-            period_ms: millis(self.period.0),
+            period_ms: self.period.map(|period| millis(period.0)),
+            calendar: calendar.as_ref().map(ToString::to_string),
             lease_ms: self.lease.map(|lease| millis(lease.0)),
             quota: call.service.quota(Family::Dedup),
             label: self.label,
             request: call.ids.request(),
         };
-        let key = || Family::Dedup.key(&call.tenant, &self.target);
-        let Outcome { duplicate, replayed, entry, now } =
-            call.script(&CLAIM, vec![key()], arguments).await.map_err(|error| keys::blame(&key(), error))?;
+        let key = [Family::Dedup.key(&call.tenant, &self.target)];
+        let Outcome { duplicate, replayed, entry, now } = call
+            .script_with_calendars(&CLAIM, &key, arguments, calendar.as_slice())
+            .await
+            .map_err(|error| keys::blame(&key[0], error))?;
         Ok(Claimed { duplicate, target: self.target, entry: entry.seen_at(now), replayed })
     }
 

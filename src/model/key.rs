@@ -145,7 +145,10 @@ pub enum KeyText {
 
 impl Field for KeyText {
     fn expected() -> String {
-        format!("{}, or text with `${{...}}` expressions that gives such a key", Key::expected())
+        let key = Key::expected();
+        format!(
+            "{key}, or text with `${{...}}` expressions that gives such a key (`key_from` takes any text)"
+        )
     }
 
     fn schema() -> Value {
@@ -165,7 +168,7 @@ fn evaluate(template: &str, data: &Object) -> Result<Key> {
         .map_err(|complaint| Error::invalid("data", format!("{complaint}. Send only what the key needs.")))?;
     let key = evaluate_key(template, data).map_err(|complaint| Error::invalid("key", complaint))?;
     Key::new(&key).map_err(|complaint| {
-        let fix = format!("Make it give {}, as `cs.hash.sha1` does.", Key::expected());
+        let fix = format!("Make it give {}, as `cs.hash.sha1` does, or send `key_from`.", Key::expected());
         Error::invalid("key", format!("{complaint} once it is evaluated. {fix}"))
     })
 }

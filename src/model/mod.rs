@@ -1,5 +1,6 @@
 //! The values that Weir talks about. Each is valid once it has been read, and nothing here does I/O.
 
+mod calendar;
 mod family;
 mod ids;
 mod instant;
@@ -7,9 +8,10 @@ mod key;
 mod rate;
 mod time;
 
+pub use calendar::{Calendar, CalendarFields, Per};
 pub use family::Family;
 pub use ids::{ActionName, DefinitionId, Id, Ids, Tenant};
 pub use instant::When;
 pub use key::{Key, Prefix, Scope, ScopeName, Target};
 pub use rate::Rate;
-pub use time::{DAY, HOUR, MINUTE, Moment, Seconds, Span, SpanOrZero, millis};
+pub use time::{DAY, HOUR, MINUTE, Moment, Seconds, Span, SpanOrZero, YEAR, millis};

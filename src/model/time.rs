@@ -2,6 +2,7 @@
 
 use std::{ops::Sub, time::Duration};
 
+use jiff::{SpanRelativeTo, fmt::temporal::SpanParser};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
 use serde_json::{Value, json};
@@ -11,6 +12,8 @@ use crate::input::{Field, Json};
 pub const MINUTE: u64 = 60;
 pub const HOUR: u64 = 60 * MINUTE;
 pub const DAY: u64 = 24 * HOUR;
+/// A leap year.
+pub const YEAR: u64 = 366 * DAY;
 
 /// A duration from `MIN_MS` milliseconds to `MAX` seconds. Scripts get it in microseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +70,15 @@ impl<const MAX: u64, const MIN_MS: u64> Serialize for Span<MAX, MIN_MS> {
     }
 }
 
-/// Reads `90`, `1.5`, `30s` or `1h 30m`. Units are lower case, since `5M` could mean months.
-fn seconds(text: &str) -> Option<f64> {
+/// Reads `90`, `1.5`, `30s`, `1h 30m` or `PT1H30M`. Units are lower case, since `5M` could mean months.
+pub fn seconds(text: &str) -> Option<f64> {
     let mut rest = text.trim();
     if let Ok(seconds) = rest.parse() {
         return Some(seconds);
+    }
+    if let Ok(span) = SpanParser::new().parse_span(rest) {
+        // This fails on months and years, which have no fixed length.
+        return span.to_duration(SpanRelativeTo::days_are_24_hours()).ok().map(|fixed| fixed.as_secs_f64());
     }
     let mut total = None;
     while !rest.is_empty() {
@@ -81,8 +88,6 @@ fn seconds(text: &str) -> Option<f64> {
             after.split_at(after.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(after.len()));
         let unit = match unit {
             "ms" => 1e-3,
-            "d" | "day" | "days" => DAY as f64,
-            "w" | "week" | "weeks" => 7.0 * DAY as f64,
             other => unit_seconds(other)? as f64,
         };
         *total.get_or_insert(0.0) += number.parse::<f64>().ok()? * unit;
@@ -96,6 +101,8 @@ pub fn unit_seconds(unit: &str) -> Option<u64> {
         "s" | "sec" | "second" | "seconds" => Some(1),
         "m" | "min" | "minute" | "minutes" => Some(MINUTE),
         "h" | "hr" | "hour" | "hours" => Some(HOUR),
+        "d" | "day" | "days" => Some(DAY),
+        "w" | "week" | "weeks" => Some(7 * DAY),
         _ => None,
     }
 }
@@ -173,12 +180,20 @@ mod tests {
 
     #[test]
     fn durations_are_read_or_refused() {
-        for (text, expected) in
-            [("90", 90.0), ("1.5", 1.5), ("1h30m", 5400.0), ("2 hours 5 s", 7205.0), ("7d", 604800.0)]
-        {
+        for (text, expected) in [
+            ("90", 90.0),
+            ("1.5", 1.5),
+            ("1h30m", 5400.0),
+            ("2 hours 5 s", 7205.0),
+            ("7d", 604800.0),
+            ("PT1H", 3600.0),
+            ("P1DT0.5S", 86400.5),
+            ("P2W", 1209600.0),
+        ] {
             assert_eq!(seconds(text), Some(expected), "{text}");
         }
-        for text in [" ", "5M", "1h30", "h", "-5s", "1,5s", "1.2.3s", "5 m!"] {
+        for text in [" ", "5M", "1h30", "h", "-5s", "1,5s", "1.2.3s", "5 m!", "P1M", "P1Y", "P", "PT", "P1H"]
+        {
             assert_eq!(seconds(text), None, "{text}");
         }
     }

@@ -1,5 +1,6 @@
 //! What every operation has in common, with no HTTP in it.
 
+mod calendars;
 mod groups;
 mod holds;
 mod intake;

@@ -194,7 +194,7 @@ async fn one_bad_part_refuses_the_whole_violation() {
     ];
     cases.extend(["rule", "gvk", "namespace", "name"].map(|field| (field, json!("v1/a|b"))));
     let rates =
-        ["0/min", "100001/min", "5/day", "5", "-1/s", "1.5/s", ""].map(|rate| json!({"rateLimit": rate}));
+        ["0/min", "100001/min", "5/month", "5", "-1/s", "1.5/s", ""].map(|rate| json!({"rateLimit": rate}));
     for bad in rates.into_iter().chain([json!({"per": "pod"}), json!({"params": 3}), json!({"typo": 1})]) {
         cases.push(("actions", json!([{"type": "safe"}, with(&json!({"type": "once"}), bad)])));
     }
