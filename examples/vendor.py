@@ -1,5 +1,6 @@
-"""50 workers on two replicas share a vendor with two rate limits and a concurrency cap, which once says 429.
+"""50 workers on two replicas share a vendor with two rate limits, a concurrency cap and a daily budget.
 
+The vendor once says 429, tells each call's cost only afterwards, and has an allowance that another team also spends.
 Weir, Redis and HAProxy are real, and the vendor is a local stand-in. The verdict comes from its log.
 """
 
@@ -13,10 +14,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from http import HTTPStatus
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
 
 from stack import Stack, running
-from vendor_api import AT_ONCE, WINDOWS, Vendor, serving
+from vendor_api import AT_ONCE, DAILY_CREDITS, MOST_CREDITS, WINDOWS, Vendor, serving
 
 WORKERS, ATTEMPTS = 50, 3
 # Weir times admissions, and the vendor times arrivals. A slow call followed by a quick one arrive closer
@@ -26,6 +27,9 @@ LIMITS = [
     {"scope": "cid", "key": f"vendor-{seconds}s", "tolerance": "strict", "limit": calls, "every": seconds + JITTER_SECONDS}
     for seconds, calls in WINDOWS.items()
 ]
+# Each call takes the most that it could cost, and gives the rest back. Without that, the day would not pay for them all.
+CREDITS = {"scope": "cid", "key": "vendor-credits"}
+BUDGET = {**CREDITS, "limit": DAILY_CREDITS, "per": "day", "time_zone": "America/Los_Angeles", "cost": MOST_CREDITS}
 # Weir's instants are rounded to this.
 MILLISECOND = timedelta(milliseconds=1)
 
@@ -42,12 +46,19 @@ def instant(text: str) -> datetime:
     return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
-def call_vendor(vendor: Vendor, name: str) -> int | None:
-    """Returns the seconds to back off, if the vendor asks for that."""
+def call_vendor(vendor: Vendor, name: str) -> HTTPResponse:
     with closing(HTTPConnection("127.0.0.1", vendor.server_port, timeout=30)) as connection:
         connection.request("GET", f"/{name}")
-        response = connection.getresponse()
-        return int(response.headers["Retry-After"]) if response.status == HTTPStatus.TOO_MANY_REQUESTS else None
+        return connection.getresponse()
+
+
+def settle(weir: Stack, response: HTTPResponse) -> None:
+    """Tells Weir what the call really cost, and when the vendor says that the allowance is running out."""
+    weir.call("ratelimit/adjust", **CREDITS, by=int(response.headers["X-Credits-Used"]) - MOST_CREDITS)
+    # The other permits' calls may be on their way, and the vendor has not counted those.
+    remaining = max(int(response.headers["X-RateLimit-Remaining"]) - (AT_ONCE - 1), 0)
+    reset = response.headers["X-RateLimit-Reset"]
+    weir.call("ratelimit/sync", scope="cid", key=LIMITS[0]["key"], remaining=remaining, reset=reset)
 
 
 def work(weir: Stack, vendor: Vendor, diary: Diary, worker: int) -> str:
@@ -59,15 +70,17 @@ def work(weir: Stack, vendor: Vendor, diary: Diary, worker: int) -> str:
         sys.exit(f"worker {worker} got no permit")
     try:
         for attempt in range(ATTEMPTS):
-            slot = weir.call("ratelimit/acquire-all", limits=LIMITS, max_wait="30s")
+            slot = weir.call("ratelimit/acquire-all", limits=[*LIMITS, BUDGET], max_wait="30s")
             if not slot["admitted"]:
                 sys.exit(f"worker {worker} was shed by {slot['limited_by']}")
             name = f"{worker}-{attempt}"
             diary.admitted[name] = instant(slot["admit_at"])
-            back_off = call_vendor(vendor, name)
-            if back_off is None:
+            response = call_vendor(vendor, name)
+            settle(weir, response)
+            if response.status != HTTPStatus.TOO_MANY_REQUESTS:
                 return turn["replica"]
-            # Every call needs both limiters, so pausing one stops them all.
+            back_off = int(response.headers["Retry-After"])
+            # Every call needs all the limiters, so pausing one stops them all.
             pause = weir.call("ratelimit/pause", scope="cid", key=LIMITS[0]["key"], duration=back_off)
             diary.pauses.append(instant(pause["paused_until"]) - timedelta(seconds=back_off))
             print(f"worker {worker} got a 429 and paused everyone for {back_off} s", flush=True)
@@ -84,7 +97,8 @@ def audit(vendor: Vendor, diary: Diary) -> int:
     for rule, limit, peak in peaks:
         print(f"  at most {peak} {rule} (limit {limit})")
     print(f"  {len(in_back_off)} during the back-off, {late} of them admitted after the pause")
-    return late + sum(peak > limit for _, limit, peak in peaks)
+    print(f"  {vendor.credits} credits (budget {DAILY_CREDITS}), and {vendor.over_allowance} calls over the shared allowance")
+    return late + (vendor.credits > DAILY_CREDITS) + vendor.over_allowance + sum(peak > limit for _, limit, peak in peaks)
 
 
 def main() -> None:

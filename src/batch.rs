@@ -30,6 +30,8 @@ static BATCHED: &[Route] = &[
     Route::of::<ratelimit::Delete>(),
     Route::of::<ratelimit::Pause>(),
     Route::of::<ratelimit::Cancel>(),
+    Route::of::<ratelimit::Adjust>(),
+    Route::of::<ratelimit::Synchronize>(),
     Route::of::<debounce::Join>(),
     Route::of::<debounce::View>(),
     Route::of::<debounce::Delete>(),

@@ -21,6 +21,8 @@ pub static ROUTES: &[Route] = &[
     Route::of::<ratelimit::AcquireAll>(),
     Route::of::<ratelimit::Pause>(),
     Route::of::<ratelimit::Cancel>(),
+    Route::of::<ratelimit::Adjust>(),
+    Route::of::<ratelimit::Synchronize>(),
     Route::of::<ratelimit::Resume>(),
     Route::of::<ratelimit::Override>(),
     Route::of::<ratelimit::ClearOverride>(),

@@ -19,6 +19,13 @@ function calls.refuse(code, detail)
   error({ code, detail })
 end
 
+--- Ends the current call with a 400, for input that only Redis's clock can judge.
+---@param field string
+---@param complaint string  continues a sentence that begins with the field's name
+function calls.invalid(field, complaint)
+  error({ "invalid_input", field, complaint })
+end
+
 --- Ends the current call, because a key holds something that Weir cannot read. A script needs this only for a
 --- value that would give a wrong answer: one that makes the script fail is reported in the same way.
 ---@param key string
@@ -46,7 +53,7 @@ end
 
 --- Decides each call in order. One that fails does so alone.
 ---@param decide fun(call: table, ...: string): any  is given a call's arguments and its own keys
----@return table results  for each call, MessagePack, `{code, detail}` or `{"damaged", why, key, field?}`
+---@return table results  for each call, MessagePack, or a list of words that says why it has none
 function calls.each(decide)
   local list = cmsgpack.unpack(ARGV[1])
   local results, last_key = {}, list[1]

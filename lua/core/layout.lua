@@ -34,13 +34,20 @@ local function tolerance(value)
   return value ~= "smooth" and value ~= "bursty" and value ~= "strict" and "smooth, bursty or strict" or nil
 end
 
+local PERIODS = { minute = true, hour = true, day = true, week = true, month = true }
+
+---@type Rule
+local function calendar(value)
+  return not PERIODS[value:match("^(%l+) [%w/_+-]+$") or ""] and "a period and a time zone" or nil
+end
+
 ---@type Rule
 local function override(value)
   return not value:find("^[1-9]%d* [1-9]%d* %d+ [1-9]%d* [1-9]%d*$") and "five whole numbers" or nil
 end
 
 ---@type Rule
-local function gap(value)
+local function four_numbers(value)
   return not value:find("^%d+ %d+ %d+ %d+$") and "four whole numbers" or nil
 end
 
@@ -74,15 +81,29 @@ local function entry(key)
 end
 
 ---@type Check
-local function limiter(key)
+local function budget(key)
   local required = {
-    limit = number(1, 1e9), every = number(1, 86400, true), tolerance = tolerance,
+    calendar = calendar, limit = number(1, 1e9), opens_us = whole, ends_us = whole, spent = whole,
+    created_us = whole, expires_at_ms = whole,
+  }
+  return (fault_in_fields(key, required, { paused_until_us = whole, paused_at_us = whole, booked = four_numbers }))
+end
+
+---@type Check
+local function limiter(key)
+  if redis.call("HEXISTS", key, "calendar") == 1 then
+    return budget(key)
+  end
+  local required = {
+    limit = number(1, 1e9), every = number(1, 366 * 86400, true), tolerance = tolerance,
     since_us = amount, spent = amount, expires_at_ms = whole, revision = whole, shortest_turn_us = whole,
   }
   if redis.call("HEXISTS", key, "shift_us") == 1 then
     required.shift_us, required.paused_until_us = amount, amount
   end
-  local optional = { reached_us = amount, largest_cost = whole, override = override, firm = gap, gap = gap }
+  local optional = {
+    reached_us = amount, largest_cost = whole, override = override, firm = four_numbers, gap = four_numbers,
+  }
   return (fault_in_fields(key, required, optional))
 end
 

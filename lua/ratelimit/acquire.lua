@@ -3,9 +3,10 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter; if it is strict, its window
--- Arguments    limit, every, tolerance, max_wait, quota, cost?, firm? (the caller is not held), replay_id?
--- Result       slot, now, remaining, shed?, overridden?, replayed?; for a reservation also reserved_at, shift,
---              deadline, paused?
+-- Arguments    limit, every and tolerance or calendar and periods, max_wait, quota, cost?,
+--              firm? (the caller is not held), replay_id?
+-- Result       slot, now, remaining, shed?, overridden?, resets_at?, replayed?; for a reservation also reserved_at,
+--              shift, deadline, paused?, period?
 local calls = require("core.calls")
 local clock = require("core.clock")
 local lazy = require("core.lazy")
@@ -21,8 +22,9 @@ local now = clock.now
 local function repeated(first, call, key)
   local answer = first
   if first.shift then
-    local state, reservation = limiter.read(key), require("ratelimit.lib.reservation")
-    reservation.catch_up(first, state)
+    local reservation = require("ratelimit.lib.reservation")
+    local state = reservation.limiter(first, key)
+    reservation.catch_up(first, state, index)
     first.slot = math.max(first.slot, state and state.paused_until or 0)
     first.firm = first.firm or call.firm
     answer = reservation.answer(first, call.replay_id, state)
@@ -46,15 +48,17 @@ return calls.each(function(call, key, window_key)
     if state.revised then
       limiter.write(state, index)
     end
-    return { shed = true, slot = slot, now = now, remaining = limiter.remaining(state), overridden = overridden }
+    local shed = { shed = true, slot = slot, now = now, remaining = limiter.remaining(state) }
+    shed.overridden, shed.resets_at = overridden, state.ends
+    return shed
   end
 
   limiter.need_window_room(state)
-  limiter.take(state, slot, cost)
+  local period = limiter.take(state, slot, cost)
   limiter.write(state, index)
   if slot == now then
     local admitted = { slot = now, now = now, remaining = limiter.remaining(state) }
-    admitted.overridden = overridden
+    admitted.overridden, admitted.resets_at = overridden, state.ends
     if call.replay_id then
       require("core.replay").remember(call.replay_id, admitted)
     end
@@ -70,5 +74,6 @@ return calls.each(function(call, key, window_key)
     spent = state.spent,
     revision = state.revision,
     firm = call.firm,
+    period = period,
   }, call.replay_id, state)
 end)

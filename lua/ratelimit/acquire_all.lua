@@ -3,8 +3,8 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    each limiter and its window
--- Arguments    limits (each with limit, every, tolerance, cost?), quota, again?, replay_id?
--- Result       now, replayed?, and for each limiter in `limits` its wait, remaining and overridden?
+-- Arguments    limits (each as acquire's rate, with cost?), quota, periods?, again?, replay_id?
+-- Result       now, replayed?, and for each limiter in `limits` its wait, remaining, overridden? and resets_at?
 local calls = require("core.calls")
 local clock = require("core.clock")
 local Index = require("core.index")
@@ -47,6 +47,7 @@ return calls.each(function(call, ...)
     end
     result.limits[position].remaining = limiter.remaining(state)
     result.limits[position].overridden = state.override and true
+    result.limits[position].resets_at = state.ends
   end
   replay.remember(all_free and call.replay_id or nil, result)
   return result

@@ -3,7 +3,8 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    promised (slot, shift, deadline, reserved_at, remaining, cost?, seen_at?), interrupted, replay_id?
+-- Arguments    promised (slot, shift, deadline, reserved_at, remaining, cost?, seen_at?, period?), interrupted,
+--              periods?, replay_id?
 -- Result       as acquire's
 local calls = require("core.calls")
 local clock = require("core.clock")
@@ -48,9 +49,10 @@ return calls.each(function(call, key, window_key)
   end
 
   promised = recorded or promised
-  local state = limiter.read(key, window_key)
-  reservation.catch_up(promised, state)
-  if state and (promised.slot < state.paused_until or now - promised.slot > (call.interrupted and 0 or STALL)) then
+  local state = reservation.limiter(promised, key, window_key)
+  reservation.catch_up(promised, state, index, call.interrupted)
+  local is_late = now - promised.slot > (call.interrupted and 0 or STALL)
+  if state and not state.calendar and (is_late or promised.slot < state.paused_until) then
     requeue(promised, state)
   end
   return reservation.answer(promised, call.replay_id, state)

@@ -21,6 +21,9 @@ return calls.each(function(call, key, window_key)
     local state = limiter.read(key, window_key)
     if not state then
       return { done = false }
+    elseif state.calendar then
+      calls.refuse("conflict", "The limiter counts by the calendar, and takes no override. "
+        .. "Use `ratelimit/adjust` or `ratelimit/pause`, or have its callers send another `limit`.")
     elseif state.window and call.limit > call.most_strict then
       calls.refuse("conflict", "The limiter is `strict`. Send a `limit` of at most " .. call.most_strict .. ".")
     end

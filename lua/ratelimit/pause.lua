@@ -3,7 +3,7 @@
 --
 -- Shared keys  the tenant's ratelimit keys
 -- Call keys    the limiter, its window
--- Arguments    duration, change?, replay_id?
+-- Arguments    ends (at or after), change?, periods?, replay_id?
 -- Result       paused, replayed, paused_until?
 local calls = require("core.calls")
 local changes = require("core.changes")
@@ -17,16 +17,16 @@ local index = Index.shared("ratelimit")
 
 return calls.each(function(call, key, window_key)
   return replay.once(call.replay_id, function()
+    local ends = pause.end_of(call.ends, "until")
     local state = limiter.read(key, window_key)
     if not state then
       return { paused = false }
+    elseif ends > math.max(clock.now, state.paused_until) then
+      pause.begin(state, ends)
+      limiter.write(state, index)
+      changes.log(call.change, string.format("for %.14g s", (ends - clock.now) / 1e6))
     end
-    local paused_until = state.paused_until
-    pause.begin(state, clock.now + call.duration)
-    limiter.write(state, index)
-    if state.paused_until > paused_until then
-      changes.log(call.change, string.format("for %g s", call.duration / 1e6))
-    end
-    return { paused = true, paused_until = state.paused_until }
+    local paused = state.paused_until > clock.now
+    return { paused = paused, paused_until = paused and state.paused_until or nil }
   end)
 end)

@@ -8,7 +8,7 @@ use crate::{
     config::Role,
     error::{Error, Result},
     input::{Field, Text, input},
-    model::{CalendarFields, DAY, Family, Id, Moment, Span, SpanOrZero, Target, millis},
+    model::{Calendar, CalendarFields, DAY, Family, Id, Moment, Span, SpanOrZero, Target, millis},
     service::{Call, Operation},
     store::{Script, keys, script},
 };
@@ -48,7 +48,7 @@ struct Arguments {
     #[serde(skip_serializing_if = "Option::is_none")]
     period_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    calendar: Option<String>,
+    calendar: Option<Calendar>,
     quota: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     lease_ms: Option<u64>,
@@ -93,7 +93,7 @@ impl Operation for Claim {
         let arguments = Arguments {
             execution_id: call.ids.execution_id.clone().unwrap_or_else(Id::random),
             period_ms: self.period.map(|period| millis(period.0)),
-            calendar: calendar.as_ref().map(ToString::to_string),
+            calendar: calendar.clone(),
             lease_ms: self.lease.map(|lease| millis(lease.0)),
             quota: call.service.quota(Family::Dedup),
             label: self.label,

@@ -205,6 +205,31 @@ impl<T: Field> Member for Option<T> {
     }
 }
 
+/// A field with a default, for an input that must know whether the caller sent it.
+pub struct Defaulted<T> {
+    pub value: T,
+    pub is_given: bool,
+}
+
+impl<T: Field> Member for Defaulted<T> {
+    fn take(fields: &mut Fields, declared: &Declared) -> Result<Self> {
+        match fields.optional(declared.name)? {
+            Some(value) => Ok(Self { value, is_given: true }),
+            None => Ok(Self { value: T::take(fields, declared)?, is_given: false }),
+        }
+    }
+
+    /// The default is described, but not declared: the command line sends every declared one.
+    fn describe(declared: &Declared) -> Vec<FieldDoc> {
+        let mut field = FieldDoc::optional::<T>(declared);
+        if let Some(default) = field.default.take() {
+            field.schema["default"] = default.into();
+            field.expected += &format!("; by default `{default}`");
+        }
+        vec![field]
+    }
+}
+
 /// Declares an input struct. A field is `name: Type`, with `= "default"` if it has one.
 /// Its doc comment is what users read in OpenAPI and in `--help`.
 macro_rules! input {

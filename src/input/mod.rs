@@ -9,7 +9,7 @@ mod text;
 pub(crate) use field::choice;
 pub use field::{Count, Field, deserialize_field};
 pub(crate) use fields::input;
-pub use fields::{Declared, FieldDoc, Fields, Member};
+pub use fields::{Declared, Defaulted, FieldDoc, Fields, Member};
 pub use json::Json;
 pub use nested::{List, Many, Object};
 pub use text::Text;

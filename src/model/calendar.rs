@@ -7,6 +7,7 @@ use jiff::{
     civil::Date,
     tz::{TimeZone, TimeZoneDatabase},
 };
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::time::{DAY, HOUR, MINUTE, Moment};
@@ -90,6 +91,12 @@ pub struct Calendar {
 impl fmt::Display for Calendar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.per.as_str(), self.zone.iana_name().unwrap_or("UTC"))
+    }
+}
+
+impl Serialize for Calendar {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
     }
 }
 

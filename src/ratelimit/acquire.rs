@@ -13,19 +13,21 @@ use crate::{
     config::Role,
     error::Result,
     input::input,
-    model::{DAY, Family, Moment, Seconds, Span, SpanOrZero, Target},
+    model::{Calendar, DAY, Family, Moment, Seconds, Span, SpanOrZero, Target, YEAR},
     service::{Call, Operation},
     store::{Bell, Script, keys, script},
 };
 
 static ACQUIRE: Script = script!("ratelimit/acquire", Write).sharing(keys::for_ratelimit);
 static CHECK_SLOT: Script = script!("ratelimit/check_slot", Chore).sharing(keys::for_ratelimit);
+/// On a calendar limiter the check may book another slot, which must survive a failover.
+static CHECK_BOOKING: Script = script!("ratelimit/check_slot", Write).sharing(keys::for_ratelimit);
 
 input! {
     pub struct Acquire {
         limit: Limit,
         /// The longest wait for a slot. A call that would wait longer is shed at once.
-        max_wait: SpanOrZero<DAY>,
+        max_wait: SpanOrZero<DAY, 1>,
         /// False reserves the slot and returns at once, for runners with timers of their own.
         block: bool = "true",
     }
@@ -45,6 +47,9 @@ pub struct Admission {
     /// The caller's slot. Absent when shed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admit_at: Option<Moment>,
+    /// When a calendar limiter's current period ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<Moment>,
     /// Present while an override sets the rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overridden: Option<bool>,
@@ -73,8 +78,10 @@ pub struct Acquired {
 #[derive(Serialize)]
 struct Arguments<'a> {
     limit: u64,
-    every: Span<DAY>,
-    tolerance: Tolerance,
+    every: Option<Span<YEAR>>,
+    tolerance: Option<Tolerance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calendar: Option<&'a Calendar>,
     max_wait: u64,
     quota: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,6 +101,9 @@ struct Offer {
     shift: Option<u64>,
     deadline: Option<Moment>,
     overridden: Option<bool>,
+    resets_at: Option<Moment>,
+    /// On a calendar limiter, when the slot's period opens and ends.
+    period: Option<[u64; 2]>,
     #[serde(default)]
     paused: bool,
     #[serde(default)]
@@ -111,13 +121,13 @@ impl Operation for Acquire {
     type Reply = Acquired;
 
     async fn run(self, call: &Call) -> Result<Acquired> {
-        let Rate { limit, every, tolerance, cost } = self.limit.rate()?;
+        let Rate { limit, every, tolerance, calendar, cost } = self.limit.rate()?;
         let (target, max_wait, block) = (self.limit.target, self.max_wait.0, self.block && !call.in_batch);
         // A replica that cannot hold the request must not reserve a slot that nobody will use.
         let no_room = if block && !max_wait.is_zero() { call.may_hold().err() } else { None };
 
         let keys = match tolerance {
-            Tolerance::Strict => Family::Ratelimit.keys(&call.tenant, &target),
+            Some(Tolerance::Strict) => Family::Ratelimit.keys(&call.tenant, &target),
             _ => vec![Family::Ratelimit.key(&call.tenant, &target)],
         };
         let replay_id = call.replay_id(&keys[0]);
@@ -125,13 +135,15 @@ impl Operation for Acquire {
             limit,
             every,
             tolerance,
+            calendar: calendar.as_ref(),
             max_wait: if no_room.is_some() { 0 } else { max_wait.as_micros() as u64 },
             quota: call.service.quota(Family::Ratelimit),
             cost,
             firm: (!block).then_some(true),
             replay_id: replay_id.as_deref(),
         };
-        let mut offer: Offer = call.script(&ACQUIRE, keys, arguments).await?;
+        let mut offer: Offer =
+            call.script_with_calendars(&ACQUIRE, &keys, arguments, calendar.as_slice()).await?;
         if let Some(error) = no_room.filter(|_| offer.shed && offer.wait() <= max_wait) {
             return Err(error);
         }
@@ -147,6 +159,7 @@ impl Operation for Acquire {
             retry_after: offer.slot - offer.now,
             remaining: offer.remaining,
             admit_at: (!offer.shed).then(|| offer.slot.rounded_up()),
+            resets_at: offer.resets_at,
             overridden: offer.overridden,
             replayed,
         };
@@ -165,6 +178,11 @@ impl Offer {
 
     fn is_pending(&self) -> bool {
         !self.shed && self.slot > self.now
+    }
+
+    /// A resume moves such a slot by no fixed amount, so only Redis can say where it is.
+    fn is_paused_booking(&self) -> bool {
+        self.paused && self.period.is_some()
     }
 
     /// Sleeps until the slot should have come, or the reservation may have been cancelled.
@@ -188,6 +206,9 @@ impl Offer {
                 () = cancel => return,
                 () = changed.rung() => may_have_moved = true,
             }
+            if self.is_paused_booking() {
+                return;
+            }
         }
     }
 
@@ -201,10 +222,15 @@ impl Offer {
     ) -> Result<Self> {
         let deadline = Instant::now() + (self.deadline.unwrap_or(self.slot) - self.now).duration();
         let mut cancelled = replay_id.as_deref().map(|replay_id| call.service.store.listen(replay_id));
-        let key = Family::Ratelimit.key(&call.tenant, target);
-        let mut changed = call.service.store.listen(&key);
+        let keys = Family::Ratelimit.keys(&call.tenant, target);
+        let mut changed = call.service.store.listen(&keys[0]);
+        let check = if self.period.is_some() { &CHECK_BOOKING } else { &CHECK_SLOT };
+        // The pause may have been ended before this caller began to listen.
+        let mut ask_at_once = self.is_paused_booking();
         while self.is_pending() {
-            self.sleep(call, &key, &mut changed, cancelled.as_mut()).await;
+            if !std::mem::take(&mut ask_at_once) {
+                self.sleep(call, &keys[0], &mut changed, cancelled.as_mut()).await;
+            }
             let mut attempts = 0;
             let ask = || {
                 let promised = json!({
@@ -214,12 +240,13 @@ impl Offer {
                     "reserved_at": self.reserved_at.map(|at| at.0),
                     "remaining": self.remaining,
                     "cost": cost,
+                    "period": self.period,
                     "seen_at": self.now.0,
                 });
                 attempts += 1;
                 let arguments =
                     json!({"promised": promised, "interrupted": attempts > 1, "replay_id": replay_id});
-                Box::pin(call.script(&CHECK_SLOT, Family::Ratelimit.keys(&call.tenant, target), arguments))
+                Box::pin(call.script_with_calendars(check, &keys, arguments, &[]))
             };
             self = call.ride_out(deadline, ask).await?;
         }

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use futures_util::future::select_all;
 use schemars::JsonSchema;
@@ -30,7 +30,7 @@ input! {
         /// The limits that must all be free.
         limits: Many<Limit, 2, 8>,
         /// The longest wait. The call is shed as soon as it cannot be met.
-        max_wait: SpanOrZero<DAY>,
+        max_wait: SpanOrZero<DAY, 1>,
         /// False never waits: the call is admitted or shed.
         block: bool = "true",
     }
@@ -52,6 +52,9 @@ struct Headroom {
     #[serde(flatten)]
     target: Target,
     remaining: u64,
+    /// When a calendar limiter's current period ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resets_at: Option<Moment>,
     /// Present while an override sets the rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     overridden: Option<bool>,
@@ -69,12 +72,19 @@ struct Outcome {
 struct OfLimit {
     wait: Seconds,
     remaining: u64,
+    resets_at: Option<Moment>,
     overridden: Option<bool>,
 }
 
 impl Outcome {
     fn wait(&self) -> Duration {
         self.limits.iter().map(|limit| limit.wait.duration()).max().unwrap_or_default()
+    }
+
+    /// That of the calendar limit with the longest wait or, among equals, the least left.
+    fn resets_at(&self) -> Option<Moment> {
+        let calendars = self.limits.iter().filter(|limit| limit.resets_at.is_some());
+        calendars.min_by_key(|limit| (Reverse(limit.wait), limit.remaining))?.resets_at
     }
 
     /// The position of the limit that causes the wait.
@@ -154,12 +164,14 @@ impl Operation for AcquireAll {
             .iter()
             .flat_map(|limit| Family::Ratelimit.keys(&call.tenant, &limit.target))
             .collect();
+        let calendars: Vec<_> = rates.iter().filter_map(|rate| rate.calendar.clone()).collect();
         let ask = |replay_id: Option<&str>, again: bool| {
             let quota = call.service.quota(Family::Ratelimit);
-            call.script::<Outcome>(
+            call.script_with_calendars::<Outcome>(
                 &ACQUIRE_ALL,
-                keys.clone(),
+                &keys,
                 json!({"limits": rates, "quota": quota, "again": again, "replay_id": replay_id}),
+                &calendars,
             )
         };
         let worth_waiting =
@@ -213,14 +225,16 @@ impl Operation for AcquireAll {
                 retry_after: outcome.wait().into(),
                 remaining: outcome.limits.iter().map(|limit| limit.remaining).min().unwrap_or(0),
                 admit_at: admitted.then(|| outcome.now.rounded_up()),
+                resets_at: outcome.resets_at(),
                 overridden: outcome.limits.iter().find_map(|limit| limit.overridden),
                 replayed,
             },
             limited_by: longest.map(|(_, limit)| limit.target.key.clone()),
             limits: (limits.into_iter().zip(outcome.limits))
-                .map(|(limit, OfLimit { remaining, overridden, .. })| Headroom {
+                .map(|(limit, OfLimit { remaining, resets_at, overridden, .. })| Headroom {
                     target: limit.target,
                     remaining,
+                    resets_at,
                     overridden,
                 })
                 .collect(),

@@ -9,8 +9,8 @@ use crate::{
     changes::Why,
     config::Role,
     error::{Error, Result},
-    input::input,
-    model::{DAY, Family, Moment, Span, Target},
+    input::{Field, input},
+    model::{Family, Moment, Span, Target, When, YEAR},
     service::{Call, Deleted, Done, Operation},
     store::{Script, keys, script},
 };
@@ -44,9 +44,28 @@ impl Operation for Delete {
 input! {
     pub struct Pause {
         target: Target,
-        /// How long nobody passes, such as a vendor's Retry-After.
-        duration: Span<DAY>,
+        /// How long nobody passes, such as a vendor's Retry-After. Give either this or `until`.
+        duration: Option<Span<YEAR, 1>>,
+        /// When the pause ends. A time that is past changes nothing.
+        until: Option<When>,
         why: Why,
+    }
+}
+
+/// The end of a pause as scripts take it, in microseconds.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum End {
+    At(u64),
+    After(u64),
+}
+
+impl From<When> for End {
+    fn from(when: When) -> Self {
+        match when {
+            When::At(moment) => Self::At(moment.0),
+            When::Away(duration) => Self::After(duration.as_micros() as u64),
+        }
     }
 }
 
@@ -60,7 +79,7 @@ pub struct Paused {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct PauseOutcome {
-    /// False if there is no such limiter.
+    /// False if there is no such limiter, or if `until` is past and no other pause lasts.
     paused: bool,
     /// The latest end of this pause and of those that it overlaps.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,10 +94,24 @@ impl Operation for Pause {
     type Reply = Paused;
 
     async fn run(self, call: &Call) -> Result<Paused> {
+        let ends = End::from(match (self.duration, self.until) {
+            (Some(duration), None) => When::Away(duration.0),
+            (None, Some(until)) => until,
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("until", "and `duration` are both given. Send only one."));
+            }
+            (None, None) => {
+                let fix = format!("Send {}, or `until`.", Span::<YEAR, 1>::expected());
+                return Err(Error::invalid("duration", format!("is missing. {fix}")));
+            }
+        });
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
         let (change, replay_id) = (self.why.if_given(call, &self.target), call.replay_id(&keys[0]));
-        let arguments = json!({"duration": self.duration, "change": change, "replay_id": replay_id});
-        Ok(Paused { outcome: call.script(&PAUSE, keys, arguments).await?, target: self.target })
+        let arguments = json!({"ends": ends, "change": change, "replay_id": replay_id});
+        Ok(Paused {
+            outcome: call.script_with_calendars(&PAUSE, &keys, arguments, &[]).await?,
+            target: self.target,
+        })
     }
 }
 
@@ -107,7 +140,8 @@ impl Operation for Cancel {
         let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
         let missing = || Error::invalid("request_id", "is missing. Send that of the acquire to cancel.");
         let replay_id = call.replay_id_of(Acquire::NAME, &keys[0]).ok_or_else(missing)?;
-        let Done { done, replayed } = call.script(&CANCEL, keys, json!({"replay_id": replay_id})).await?;
+        let Done { done, replayed } =
+            call.script_with_calendars(&CANCEL, &keys, json!({"replay_id": replay_id}), &[]).await?;
         Ok(Cancelled { cancelled: done, target: self.target, replayed })
     }
 }

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::{
     error::{Error, Result},
-    input::{Count, choice, input},
-    model::{DAY, Span, Target},
+    input::{Count, Defaulted, choice, input},
+    model::{Calendar, CalendarFields, Span, Target, YEAR},
 };
 
 /// A strict limiter stores every call that is in its window.
@@ -22,13 +22,14 @@ choice! {
 input! {
     pub struct Limit {
         target: Target,
-        /// How many calls pass in `every`.
+        /// How many calls pass in `every`, or in each period of `per`.
         limit: Count<1, 1_000_000_000>,
         /// The span that `limit` applies to.
-        every: Span<DAY> = "1m",
+        every: Defaulted<Span<YEAR>> = "1m",
         /// `smooth` spaces calls evenly; `bursty` lets up to `limit` pass at once;
         /// `strict` does too, yet never more than `limit` in any span of `every`.
-        tolerance: Tolerance = "smooth",
+        tolerance: Defaulted<Tolerance> = "smooth",
+ calendar: CalendarFields,
         /// How many slots the call takes, up to `limit`.
         cost: Count<1, 1_000_000_000> = "1",
     }
@@ -38,13 +39,14 @@ input! {
 #[derive(Serialize)]
 pub struct Rate {
     pub limit: u64,
-    pub every: Span<DAY>,
-    pub tolerance: Tolerance,
+    pub every: Option<Span<YEAR>>,
+    pub tolerance: Option<Tolerance>,
+    pub calendar: Option<Calendar>,
     pub cost: Option<u64>,
 }
 
 /// Redis's clock cannot space calls closer than a microsecond.
-pub fn check_spacing(limit: u64, every: Span<DAY>) -> Result<()> {
+pub fn check_spacing(limit: u64, every: Span<YEAR>) -> Result<()> {
     if u128::from(limit) > every.0.as_micros() {
         let fix = "Send a lower `limit` or a longer `every`.";
         return Err(Error::invalid("limit", format!("makes a rate of over 1,000,000 a second. {fix}")));
@@ -54,9 +56,23 @@ pub fn check_spacing(limit: u64, every: Span<DAY>) -> Result<()> {
 
 impl Limit {
     pub fn rate(&self) -> Result<Rate> {
-        let &Self { limit: Count(limit), every, tolerance, cost: Count(cost), .. } = self;
-        check_spacing(limit, every)?;
-        if tolerance == Tolerance::Strict && limit > MOST_STRICT {
+        let (limit, cost, calendar) = (self.limit.0, self.cost.0, self.calendar.calendar()?);
+        let (every, tolerance) = match calendar {
+            None => {
+                check_spacing(limit, self.every.value)?;
+                (Some(self.every.value), Some(self.tolerance.value))
+            }
+            Some(_) if self.every.is_given => {
+                let fix = "Send `per` for periods of the calendar, or `every` for a rolling span.";
+                return Err(Error::invalid("per", format!("and `every` are both given. {fix}")));
+            }
+            Some(_) if self.tolerance.is_given => {
+                let fix = "Send only `per`, whose whole `limit` may pass at once, or `every` in its place.";
+                return Err(Error::invalid("per", format!("and `tolerance` are both given. {fix}")));
+            }
+            Some(_) => (None, None),
+        };
+        if tolerance == Some(Tolerance::Strict) && limit > MOST_STRICT {
             let fix = "Send a lower one, or another `tolerance`.";
             return Err(Error::invalid(
                 "limit",
@@ -69,6 +85,6 @@ impl Limit {
                 format!("is over `limit`. Send a whole number from 1 to {limit}."),
             ));
         }
-        Ok(Rate { limit, every, tolerance, cost: (cost > 1).then_some(cost) })
+        Ok(Rate { limit, every, tolerance, calendar, cost: (cost > 1).then_some(cost) })
     }
 }

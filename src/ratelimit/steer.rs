@@ -10,7 +10,7 @@ use crate::{
     config::Role,
     error::Result,
     input::{Count, input},
-    model::{DAY, Family, Moment, Span, Target},
+    model::{Family, Moment, Span, Target, YEAR},
     service::{Call, Operation},
     store::{Script, keys, script},
 };
@@ -36,7 +36,7 @@ async fn steer(
     let keys = Family::Ratelimit.keys(&call.tenant, target);
     arguments["change"] = json!(why.about(call, target));
     arguments["replay_id"] = json!(call.replay_id(&keys[0]));
-    call.script(script, keys, arguments).await
+    call.script_with_calendars(script, &keys, arguments, &[]).await
 }
 
 input! {
@@ -45,9 +45,9 @@ input! {
         /// How many calls pass in `every`, whatever callers send.
         limit: Count<1, 1_000_000_000>,
         /// The span that `limit` applies to.
-        every: Span<DAY> = "1m",
+        every: Span<YEAR> = "1m",
         /// Ends the override by itself after this long.
-        duration: Option<Span<{ 366 * DAY }, 1>>,
+        duration: Option<Span<YEAR, 1>>,
         why: Why,
     }
 }

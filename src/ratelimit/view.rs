@@ -3,24 +3,41 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::limit::Tolerance;
 use crate::{
     config::Role,
     error::Result,
     index::{Found, Keyed, Listed, Listing, PageEnd},
     input::input,
-    model::{Family, Moment, Seconds, Target},
+    model::{Family, Moment, Per, Seconds, Target},
     service::{Call, Operation},
     store::{Script, script},
 };
 
 static VIEW: Script = script!("ratelimit/view", Read);
 
+/// A limiter's `tolerance`, or `calendar` if it has `per`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Smooth,
+    Bursty,
+    Strict,
+    Calendar,
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Limiter {
     limit: u64,
+    /// With `per`, the length of the current period.
     every: Seconds,
-    tolerance: Tolerance,
+    tolerance: Kind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per: Option<Per>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<String>,
+    /// When the current period of `per` ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resets_at: Option<Moment>,
     /// How many calls would pass at once.
     remaining: u64,
     /// The time to the next slot.
@@ -39,7 +56,7 @@ pub struct Limiter {
 impl Listed for Limiter {}
 
 async fn read(call: &Call, keys: Vec<String>) -> Result<Option<Limiter>> {
-    call.script(&VIEW, keys, ()).await
+    call.script_with_calendars(&VIEW, &keys, (), &[]).await
 }
 
 input! {

@@ -110,6 +110,7 @@ async fn the_vendor_example_backs_off_once_and_breaks_no_limit() {
     let output = run_example("examples/vendor.py").await;
     assert_eq!(output.matches("got a 429").count(), 1, "{output}");
     assert!(output.contains("logged 51 calls") && output.ends_with(": 0 breaches\n"), "{output}");
+    assert!(output.contains("101 credits (budget 120), and 0 calls over"), "{output}");
     assert!(output.contains("on weir-1") && output.contains("on weir-2"), "{output}");
 }
 

@@ -1,6 +1,7 @@
 -- Finds, and moves back, what was written while Redis's clock was ahead. Times are microseconds.
 --
 -- Reservations and pauses lie in the future too. So a time counts as wrong only where no call can explain it.
+local budget = require("ratelimit.lib.budget")
 local clock = require("core.clock")
 local digits = require("core.digits")
 local limiter = require("ratelimit.lib.limiter")
@@ -60,9 +61,29 @@ local function restart_pause(state)
   redis.call("HSET", state.key, "paused_until_us", digits(state.paused_until))
 end
 
+--- A calendar limiter whose period has not begun. Its count moves to the period that holds now.
+---@type Examine
+local function calendar_limiter(key, repair, index)
+  local state = budget.stored(key)
+  local stray, stray_pause = state.opens > now + SLACK, state.paused_at > now + SLACK
+  if repair and stray_pause then
+    budget.pause_until(state, now + math.max(state.paused_until - state.paused_at, 0))
+  end
+  if repair and stray then
+    state.opens, state.ends, state.booked, state.created = now, 0, nil, now
+  end
+  if repair and (stray or stray_pause) then
+    budget.write(state, index)
+  end
+  return stray or stray_pause
+end
+
 --- A repaired limiter counts its last calls as made just now, so it grants no fresh burst.
 ---@type Examine
 function ahead.limiter(key, repair, window_key, index)
+  if redis.call("HEXISTS", key, "calendar") == 1 then
+    return calendar_limiter(key, repair, index)
+  end
   local state = limiter.read(key, window_key)
   if not state then
     return false

@@ -70,13 +70,30 @@ function gcra.take(bucket, now, cost)
   bucket.spent = bucket.spent + cost
 end
 
---- Leaves at most one slot in hand.
+--- Puts slots back, up to the bucket's depth.
 ---@param bucket Bucket
 ---@param now number
-function gcra.drain(bucket, now)
-  if in_hand(bucket, now) > 1 then
-    bucket.since, bucket.spent = now, bucket.depth - 1
+---@param slots integer
+function gcra.give_back(bucket, now, slots)
+  local holding = in_hand(bucket, now) + slots
+  if holding >= bucket.depth or slots > bucket.spent then
+    bucket.since, bucket.spent = now, max(bucket.depth - holding, 0)
+  else
+    bucket.spent = bucket.spent - slots
   end
+end
+
+--- Leaves at most `slots` in hand.
+---@param bucket Bucket
+---@param now number
+---@param slots integer
+---@return boolean  whether there were more
+function gcra.drain(bucket, now, slots)
+  local had_more = in_hand(bucket, now) > slots
+  if had_more then
+    bucket.since, bucket.spent = now, bucket.depth - slots
+  end
+  return had_more
 end
 
 --- How many calls would pass at once.

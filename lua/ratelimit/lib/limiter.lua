@@ -1,4 +1,5 @@
 -- A limiter: its hash, and the meter behind it, which is GCRA or, for `strict`, a sliding window.
+-- A calendar limiter has no meter, and this file hands it to `budget.lua`.
 --
 -- The meter runs on a clock of its own, which is `shift` behind Redis's. A pause of 30 s adds 30 s to
 -- `shift`. That moves every promised slot 30 s later with one write, however many there are.
@@ -7,8 +8,12 @@ local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
 local gcra = require("ratelimit.lib.gcra")
+local lazy = require("core.lazy")
+
+local budget = lazy(function() return require("ratelimit.lib.budget") end)
 
 local IDLE = 5 * 60e6
+local LONGEST_EVERY = 366 * 86400e6
 -- Expiry moves in steps, so that most calls touch neither the TTL nor the index.
 local EXPIRY_STEP = 60e6
 local now = clock.now
@@ -70,12 +75,14 @@ end
 --- an older Weir has written its caller's rate over an override.
 ---@param key string
 ---@param window_key string|nil  needed if it is strict
----@return Limiter|nil
+---@return Limiter|Budget|nil
 function limiter.read(key, window_key)
   local stored = redis.call("HMGET", key,
     "limit", "every", "tolerance", "since_us", "spent", "expires_at_ms", "revision", "shift_us", "override")
   if not (stored[1] or stored[2] or stored[3] or stored[4]) then
     return nil
+  elseif not stored[2] and redis.call("HEXISTS", key, "calendar") == 1 then
+    return budget.read(key)
   end
   -- Adding 0 parses a number once, where `tonumber` does so twice. It fails on a field that is missing or
   -- no number, and `calls.each` then reports the damage.
@@ -99,7 +106,7 @@ function limiter.read(key, window_key)
   end
   local limit, every, tolerance = state.limit, state.every, state.tolerance
   local sum = state.since + state.spent + state.shift + state.paused_until
-  if not (limit >= 1 and limit <= 1e9 and limit % 1 == 0 and every >= 1e6 and every <= 86400e6 and stored[7]
+  if not (limit >= 1 and limit <= 1e9 and limit % 1 == 0 and every >= 1e6 and every <= LONGEST_EVERY and stored[7]
       and state.since >= 0 and state.spent >= 0 and state.shift >= 0 and sum < 2 ^ 54) then
     calls.damaged(key)
   elseif tolerance == "strict" then
@@ -123,16 +130,39 @@ function limiter.spacing(state)
   return state.window and state.every or state.every / state.limit
 end
 
+--- What a live limiter cannot change to or from.
+---@param rate {tolerance: string|nil, calendar: string|nil}
+---@return string|nil
+local function fixed_kind(rate)
+  return rate.calendar or rate.tolerance == "strict" and "strict" or nil
+end
+
+---@param state Limiter|Budget
+---@param rate {tolerance: string|nil, calendar: string|nil}
+local function refuse_change(state, rate)
+  local why = "is `" .. (state.tolerance or "") .. "`, and cannot change to or from `strict`"
+  if state.calendar then
+    why = "counts per " .. state.calendar:gsub(" ", " in ") .. ", and cannot change its `per` or `time_zone`"
+  elseif rate.calendar then
+    why = "has an `every`, and cannot change to `per`"
+  end
+  calls.refuse("conflict",
+    "The limiter `" .. state.key:match("[^:]*$") .. "` " .. why .. ". Delete it first, or use another key.")
+end
+
 --- The limiter at the rate that the call asks for: a new one, or the stored one, changed if need be.
----@param rate {limit: integer, every: number, tolerance: string}
+---@param rate {limit: integer, every: number, tolerance: string}|{limit: integer, calendar: string}
 ---@param key string
 ---@param window_key string|nil
----@return Limiter
+---@return Limiter|Budget
 function limiter.at_rate(rate, key, window_key)
   local state, strict = limiter.read(key, window_key), rate.tolerance == "strict"
-  if state and strict ~= (state.tolerance == "strict") then
-    calls.refuse("conflict", "The limiter `" .. key:match("[^:]*$") .. "` is `" .. state.tolerance
-      .. "`, and cannot change to or from `strict`. Delete it first, or use another key.")
+  if state and fixed_kind(state) ~= fixed_kind(rate) then
+    refuse_change(state, rate)
+  elseif rate.calendar then
+    state = state or budget.new(key, rate)
+    state.revised, state.limit = state.limit ~= rate.limit, rate.limit
+    return state
   elseif state then
     limiter.change(state, state.override or rate, rate.tolerance)
     return state
@@ -152,6 +182,9 @@ end
 ---@param cost integer
 ---@return number
 function limiter.next_slot(state, cost)
+  if state.calendar then
+    return budget.next_slot(state, cost)
+  end
   local at = meter_time(state)
   if state.override and state.window and cost > state.limit then
     calls.refuse("conflict", string.format("The strict limiter `%s` is overridden to a `limit` of %d, which is below "
@@ -174,8 +207,11 @@ end
 ---@param state Limiter
 ---@param slot number
 ---@param cost integer
+---@return number[]|nil  for a calendar limiter, the slot's period
 function limiter.take(state, slot, cost)
-  if state.skipped_gap then
+  if state.calendar then
+    return budget.take(state, slot, cost)
+  elseif state.skipped_gap then
     limiter.revise(state)
   end
   if state.window then
@@ -195,6 +231,8 @@ end
 function limiter.remaining(state)
   if now < state.paused_until then
     return 0
+  elseif state.calendar then
+    return budget.in_hand(state)
   elseif state.gap then
     return require("ratelimit.lib.gap").remaining(state, now - state.shift)
   elseif not state.window then
@@ -219,6 +257,9 @@ end
 ---@param state Limiter
 ---@param index Index
 function limiter.write(state, index)
+  if state.calendar then
+    return budget.write(state, index)
+  end
   local key = state.key
   local last_slot, refilled = limiter.horizon(state)
   local needed_until = math.max(math.max(last_slot, now, state.paused_until) + IDLE, refilled)

@@ -1,10 +1,13 @@
 -- Setting a limiter's own clock back, for a pause or for callers who missed their slots, and forward to resume.
+local budget = require("ratelimit.lib.budget")
+local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
 local gap = require("ratelimit.lib.gap")
 local gcra = require("ratelimit.lib.gcra")
 local limiter = require("ratelimit.lib.limiter")
 
+local LONGEST = 366 * 86400e6
 local now = clock.now
 
 local pause = {}
@@ -48,15 +51,29 @@ function pause.safe_after_miss(state, slot)
   return math.min(now + math.ceil(limiter.spacing(state) * (limiter.field(state, "largest_cost") or 1)), refilled)
 end
 
+--- When a pause ends that a call asks for.
+---@param asked {at: number}|{after: number}
+---@param field string  what the caller called it
+---@return number
+function pause.end_of(asked, field)
+  local ends = asked.at or now + asked.after
+  if ends > now + LONGEST then
+    calls.invalid(field, "is over 366 days away. Send an earlier time.")
+  end
+  return ends
+end
+
 --- Pauses the limiter until `ends`, unless it is paused for longer already. The bucket is drained to one
 --- slot, so that the end of the pause sends no burst to a vendor that has just asked for less.
 ---@param state Limiter
 ---@param ends number
 function pause.begin(state, ends)
   local from = math.max(now, state.paused_until)
-  if ends > from then
+  if ends > from and state.calendar then
+    budget.pause_until(state, ends)
+  elseif ends > from then
     if not state.window then
-      gcra.drain(state, limiter.meter_time(state))
+      gcra.drain(state, limiter.meter_time(state), 1)
     end
     pause.postpone(state, from, ends)
   end
@@ -66,6 +83,10 @@ end
 ---@param state Limiter
 ---@return boolean  false if it is not paused
 function pause.finish(state)
+  if state.calendar and state.paused_until > now then
+    budget.pause_until(state, now)
+    return true
+  end
   -- Callers who missed their slots must still wait until it is safe.
   local ends = math.max(now, limiter.field(state, "regrouped_us") or 0)
   local gained = math.min(state.paused_until - ends, state.shift)

@@ -1,5 +1,6 @@
 -- A promised slot, as its caller or its retry record holds it. The limiter keeps no list of them.
 local clock = require("core.clock")
+local limiter = require("ratelimit.lib.limiter")
 local replay = require("core.replay")
 
 local now = clock.now
@@ -19,6 +20,8 @@ local reservation = {}
 ---@field firm boolean|nil     whether a caller who is not held was told of it
 ---@field seen_at number|nil   when its caller last heard of a pause
 ---@field overridden boolean|nil
+---@field period number[]|nil  for a calendar limiter, when the slot's period opens and ends
+---@field resets_at number|nil
 
 --- Whether a `shift` that has fallen moves the slot. It has also fallen if the limiter was deleted and made anew.
 ---@param promised Reservation
@@ -31,11 +34,27 @@ local function is_resumed(promised, state, slot)
     and require("ratelimit.lib.gap").allows(state, promised, slot)
 end
 
+--- The limiter that made a promise. One of another kind has replaced it, and knows nothing of the promise.
+---@param promised Reservation
+---@param key string
+---@param window_key string|nil
+---@return Limiter|Budget|nil
+function reservation.limiter(promised, key, window_key)
+  local state = limiter.read(key, window_key)
+  return state and (state.calendar ~= nil) == (promised.period ~= nil) and state or nil
+end
+
 --- Moves the slot by every pause and resume since it was last worked out.
 ---@param promised Reservation
----@param state Limiter|nil  nil if the limiter was deleted, and its promises simply stand
-function reservation.catch_up(promised, state)
-  if state then
+---@param state Limiter|Budget|nil  nil if the limiter was deleted, and its promises simply stand
+---@param index Index
+---@param may_repeat boolean|nil  whether an earlier try of this call may have run
+function reservation.catch_up(promised, state, index, may_repeat)
+  if state and state.calendar then
+    if require("ratelimit.lib.budget").catch_up(state, promised, may_repeat) then
+      limiter.write(state, index)
+    end
+  elseif state then
     local slot = promised.slot + state.shift - promised.shift
     if slot >= promised.slot or is_resumed(promised, state, slot) then
       promised.slot = slot
@@ -52,6 +71,7 @@ end
 function reservation.answer(promised, replay_id, state)
   local answer = { slot = promised.slot, now = now, remaining = promised.remaining, reserved_at = promised.reserved_at }
   answer.overridden = state and state.override and true
+  answer.period, answer.resets_at = promised.period, state and state.ends
   if promised.slot > promised.deadline then
     answer.shed = true
     if replay_id then
@@ -63,11 +83,11 @@ function reservation.answer(promised, replay_id, state)
   answer.shift, answer.deadline = promised.shift, promised.deadline
   if state and state.paused_until > now then
     answer.paused, promised.seen_at = true, now
-    if promised.firm then
+    if promised.firm and not state.calendar then
       require("ratelimit.lib.gap").note_firm(state, promised)
     end
   end
-  promised.overridden = answer.overridden
+  promised.overridden, promised.resets_at = answer.overridden, answer.resets_at
   replay.remember(replay_id, promised, promised.slot)
   return answer
 end

@@ -1,7 +1,9 @@
 //! Hard caps, cost, several limits at once, pause and cancel, across two replicas.
 
 mod all;
+mod calendar;
 mod pause;
+mod settle;
 mod strict;
 
 use crate::support::*;

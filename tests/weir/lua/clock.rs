@@ -7,18 +7,18 @@ use redis::Commands;
 use super::{DAY, EPOCH, HOUR, LIMITER, Limiter, MINUTE, SECOND, WINDOW, bursty, smooth, strict};
 use crate::doctor::doctor;
 
-fn now() -> i64 {
+pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64 * SECOND - EPOCH
 }
 
 impl Limiter {
     /// The limiter is in no real index, so each repair mends that too.
-    fn doctor(&self, args: &[&str], status: i32, phrase: &str) {
+    pub fn doctor(&self, args: &[&str], status: i32, phrase: &str) {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         runtime.block_on(doctor(&self.server.url(), args, status, &[phrase]));
     }
 
-    fn heal(&self) {
+    pub fn heal(&self) {
         self.doctor(&[], 1, "FAULT clock");
         self.doctor(&["--repair"], 0, "repaired clock");
         self.doctor(&[], 0, "ok clock");

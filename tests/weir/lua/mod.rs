@@ -1,5 +1,6 @@
 //! The scripts that the binary embeds, run on a real Redis with only their clock replaced.
 
+mod calendar;
 mod caps;
 mod clock;
 mod debounce;
@@ -9,6 +10,7 @@ mod model;
 mod properties;
 mod receiver;
 mod replay;
+mod settle;
 mod strict;
 mod throttle;
 mod timeline;
@@ -62,7 +64,10 @@ fn evaluate(redis: &mut Connection, sha: &str, keys: &[&str], list: &Value, now:
         refusal => {
             let words: Vec<String> = redis::from_redis_value(refusal).unwrap();
             assert!(words[0] != "unavailable" && words[0] != "damaged", "{words:?}");
-            json!({"refused": words[0]})
+            match words[0].as_str() {
+                "needs_period" => json!({"needs_period": words[2].parse::<i64>().unwrap()}),
+                code => json!({"refused": code}),
+            }
         }
     };
     invocation.query::<Vec<redis::Value>>(redis).unwrap().into_iter().map(decode).collect()
@@ -150,7 +155,17 @@ struct Limiter {
 impl Limiter {
     fn start() -> Self {
         let (server, mut redis) = start_redis();
-        let verbs = ["acquire", "check_slot", "pause", "cancel"];
+        let verbs = [
+            "acquire",
+            "check_slot",
+            "pause",
+            "cancel",
+            "adjust",
+            "sync",
+            "resume",
+            "override",
+            "clear_override",
+        ];
         let shas = verbs.map(|verb| (verb, load(&mut redis, &format!("ratelimit/{verb}")))).into();
         Self { redis, shas, server }
     }
@@ -186,7 +201,16 @@ impl Limiter {
     }
 
     fn pause(&mut self, now: i64, duration: i64) -> bool {
-        self.run(now, "pause", [json!({"duration": duration})])[0]["paused"] == true
+        self.run(now, "pause", [json!({"ends": {"after": duration}})])[0]["paused"] == true
+    }
+
+    fn adjust(&mut self, now: i64, by: i64) -> Value {
+        self.run(now, "adjust", [json!({"by": by})]).remove(0)
+    }
+
+    fn sync(&mut self, now: i64, remaining: i64, reset: Option<i64>) -> Value {
+        let reset = reset.map(|at| json!({"at": EPOCH + at}));
+        self.run(now, "sync", [json!({"remaining": remaining, "reset": reset})]).remove(0)
     }
 
     fn cancel(&mut self, now: i64, replay_id: &str) -> bool {

@@ -7,6 +7,7 @@ use proptest::prelude::*;
 
 use super::properties::for_all;
 use super::{Decision, Limiter, MS, Rate, SECOND};
+use crate::support::json;
 
 const EVERY: i64 = 12 * SECOND;
 
@@ -25,20 +26,48 @@ enum Step {
     Pause(i64),
     /// Counts back from the newest held caller.
     Cancel(usize),
+    Adjust(i64),
+    Sync {
+        remaining: i64,
+        reset_in: Option<i64>,
+    },
+    Resume,
+    Override {
+        limit: i64,
+        duration: i64,
+    },
+    ClearOverride,
 }
 
 fn steps(late: impl Strategy<Value = i64> + 'static) -> impl Strategy<Value = Vec<Step>> {
+    vec(step(late), 1..60)
+}
+
+fn step(late: impl Strategy<Value = i64> + 'static) -> impl Strategy<Value = Step> {
     let cost = prop_oneof![3 => Just(1), 1 => 1..=6_i64];
     let max_wait = prop_oneof![1 => Just(0), 1 => 0..3 * EVERY, 3 => Just(100 * EVERY)];
-    let step = prop_oneof![
+    prop_oneof![
         12 => (cost, max_wait, late).prop_map(|(cost, max_wait, late)| Step::Acquire { cost, max_wait, late }),
         6 => (0..EVERY / 2).prop_map(Step::Wait),
         2 => (0..4 * EVERY).prop_map(Step::Wait),
         1 => (1..=6_i64).prop_map(|limit| Step::Change { limit }),
         2 => (SECOND..2 * EVERY).prop_map(Step::Pause),
         2 => (0..3_usize).prop_map(Step::Cancel),
+    ]
+}
+
+/// Callers' steps, mixed with corrections of up to `most_refund` and with what the person on call does.
+fn steered_steps(most_refund: i64) -> impl Strategy<Value = Vec<Step>> {
+    let sync = (0..4_i64, proptest::option::of(-EVERY..2 * EVERY));
+    let step = prop_oneof![
+        20 => step(Just(0)),
+        3 => (-most_refund..9).prop_map(Step::Adjust),
+        2 => sync.prop_map(|(remaining, reset_in)| Step::Sync { remaining, reset_in }),
+        2 => Just(Step::Resume),
+        1 => (1..=6_i64, SECOND..4 * EVERY).prop_map(|(limit, duration)| Step::Override { limit, duration }),
+        1 => Just(Step::ClearOverride),
     ];
-    vec(step, 1..60)
+    vec(step, 1..80)
 }
 
 fn rates() -> impl Strategy<Value = Rate> {
@@ -72,13 +101,32 @@ struct History<'a> {
     /// Who was promised each slot, on the limiter's own clock.
     promised: BTreeMap<i64, usize>,
     left: Vec<(i64, Caller)>,
+    /// When slots were given back, and how many.
+    refunds: Vec<(i64, i64)>,
+    /// A `strict` limiter refuses a cost over its override's limit.
+    most_cost: i64,
 }
 
 impl<'a> History<'a> {
     /// Plays the steps until nobody is held, and returns who left when.
     fn play(limiter: &'a mut Limiter, rate: Rate, steps: Vec<Step>) -> Vec<(i64, Caller)> {
-        let (held, promised, left) = Default::default();
-        let mut history = Self { limiter, rate, era: 0, now: 0, paused_until: 0, held, promised, left };
+        Self::played(limiter, rate, steps).left
+    }
+
+    fn played(limiter: &'a mut Limiter, rate: Rate, steps: Vec<Step>) -> Self {
+        let (held, promised, left, refunds) = Default::default();
+        let mut history = Self {
+            limiter,
+            rate,
+            era: 0,
+            now: 0,
+            paused_until: 0,
+            held,
+            promised,
+            left,
+            refunds,
+            most_cost: i64::MAX,
+        };
         for (id, step) in steps.into_iter().enumerate() {
             match step {
                 Step::Wait(span) => history.advance(history.now + span),
@@ -86,16 +134,26 @@ impl<'a> History<'a> {
                 Step::Change { limit } => (history.rate.limit, history.era) = (limit, history.era + 1),
                 Step::Pause(duration) => history.pause(duration),
                 Step::Cancel(back) => history.cancel(back),
+                Step::Adjust(by) => history.adjust(by),
+                Step::Sync { remaining, reset_in } => history.sync(remaining, reset_in),
+                Step::Resume => history.resume(),
+                Step::Override { limit, duration } => history.set_override(limit, duration),
+                Step::ClearOverride => drop(history.limiter.run(history.now, "clear_override", [json!({})])),
             }
         }
         history.advance(i64::MAX);
-        history.left
+        history
     }
 
     fn acquire(&mut self, id: usize, cost: i64, max_wait: i64, late: i64) {
         let Rate { limit, tolerance, .. } = self.rate;
-        let caller =
-            Caller { id, cost: cost.min(limit), limit, era: self.era, deadline: self.now + max_wait };
+        let caller = Caller {
+            id,
+            cost: cost.min(limit).min(self.most_cost),
+            limit,
+            era: self.era,
+            deadline: self.now + max_wait,
+        };
         let answer =
             self.limiter.acquire(self.now, self.rate.within(max_wait).costing(caller.cost).named(id));
         if let Some(shift) = answer.reply["shift"].as_i64().filter(|_| tolerance != "strict") {
@@ -137,6 +195,45 @@ impl<'a> History<'a> {
         }
     }
 
+    fn adjust(&mut self, by: i64) {
+        let answer = self.limiter.adjust(self.now, by);
+        if by < 0 && answer["adjusted"] == true {
+            assert_ne!(self.rate.tolerance, "strict");
+            self.refunds.push((self.now, -by));
+            // A slot that was given back may be promised again.
+            self.promised.clear();
+        }
+    }
+
+    fn sync(&mut self, remaining: i64, reset_in: Option<i64>) {
+        let before = self.limiter.adjust(self.now, 0)["remaining"].as_i64();
+        let after = self.limiter.sync(self.now, remaining, reset_in.map(|span| self.now + span));
+        let Some(before) = before else { return };
+        let is_stale = reset_in.is_some_and(|span| span <= 0);
+        assert_eq!(after["remaining"], if is_stale { before } else { before.min(remaining) });
+        if let (0, Some(span)) = (remaining, reset_in) {
+            self.paused_until = self.paused_until.max(self.now + span);
+        }
+    }
+
+    fn resume(&mut self) {
+        if self.limiter.run(self.now, "resume", [json!({})])[0]["done"] == true {
+            self.paused_until = self.now;
+            for Held { caller, promise, late } in std::mem::take(&mut self.held) {
+                let answer = self.limiter.check_slot(self.now, &promise, Some(&caller.id.to_string()), false);
+                self.follow(caller, answer, late);
+            }
+        }
+    }
+
+    fn set_override(&mut self, limit: i64, duration: i64) {
+        let rate = json!({"limit": limit, "every": EVERY, "duration": duration, "most_strict": 100});
+        self.limiter.run(self.now, "override", [rate]);
+        if self.rate.tolerance == "strict" {
+            self.most_cost = self.most_cost.min(limit);
+        }
+    }
+
     fn cancel(&mut self, back: usize) {
         self.held.sort_by_key(|held| held.caller.id);
         let Some(place) = self.held.len().checked_sub(back + 1) else { return };
@@ -152,6 +249,10 @@ impl<'a> History<'a> {
 
 /// Checks every span between two departures.
 fn assert_within_rate(rate: Rate, left: &[(i64, Caller)]) {
+    assert_within_rate_and_refunds(rate, left, &[]);
+}
+
+fn assert_within_rate_and_refunds(rate: Rate, left: &[(i64, Caller)], refunds: &[(i64, i64)]) {
     let limit = rate.limit;
     for (first, (start, _)) in left.iter().enumerate() {
         let mut units = 0;
@@ -164,7 +265,8 @@ fn assert_within_rate(rate: Rate, left: &[(i64, Caller)]) {
                 "bursty" => limit + regained,
                 _ => limit * (1 + (end - start) / EVERY),
             };
-            assert!(units <= allowed, "{units} units from {start} to {end} in {left:?}");
+            let refunded: i64 = refunds.iter().filter(|(at, _)| at <= end).map(|(_, slots)| slots).sum();
+            assert!(units <= allowed + refunded, "{units} units from {start} to {end} in {left:?}");
         }
     }
 }
@@ -193,8 +295,23 @@ fn callers_who_miss_their_slots_never_crowd_a_span() {
     });
 }
 
+#[test]
+fn no_mix_of_corrections_resumes_and_overrides_mints_a_slot() {
+    // Without refunds the bound is tight, so no other step can hide behind one.
+    for most_refund in [0, 3] {
+        for_all((rates(), steered_steps(most_refund)), |limiter, (rate, steps)| {
+            let highest = highest_limit(rate, &steps);
+            let History { left, refunds, .. } = History::played(limiter, rate, steps);
+            assert_within_rate_and_refunds(highest, &left, &refunds);
+            Ok(())
+        });
+    }
+}
+
 fn highest_limit(rate: Rate, steps: &[Step]) -> Rate {
-    let limits =
-        steps.iter().filter_map(|step| if let Step::Change { limit } = step { Some(*limit) } else { None });
+    let limits = steps.iter().filter_map(|step| match step {
+        Step::Change { limit } | Step::Override { limit, .. } => Some(*limit),
+        _ => None,
+    });
     Rate { limit: limits.fold(rate.limit, i64::max), ..rate }
 }

@@ -1,5 +1,6 @@
 //! Rate limits, shared between the two builds. The rates are so slow that no slot opens during a test.
 
+use super::builds::{Build, ConfinedRedis};
 use super::pair::*;
 use crate::support::*;
 
@@ -133,4 +134,31 @@ async fn a_pause_moves_the_slots_that_the_other_gave_out() {
         }
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/test --all"]
+async fn the_release_honours_debt_and_fails_on_a_calendar_limiter() {
+    let redis = ConfinedRedis::start().await;
+    let (released, current) =
+        (Build::Released.serve(&redis, "").await, Build::Current.serve(&redis, "").await);
+    for tolerance in TOLERANCES {
+        current.call("ratelimit/acquire", acquire(tolerance, 10)).await;
+        current.call("ratelimit/sync", at(tolerance, json!({"remaining": 5}))).await;
+        current.call("ratelimit/adjust", at(tolerance, json!({"by": 30}))).await;
+        let shed = released.call("ratelimit/acquire", acquire(tolerance, 10)).await;
+        assert!(shed["admitted"] == false && number(&shed["retry_after"]) > 3500.0, "{shed}");
+    }
+
+    current.call("ratelimit/acquire", at("budget", json!({"limit": 5, "per": "month", "max_wait": 0}))).await;
+    for (operation, input) in [
+        ("ratelimit/acquire", at("budget", json!({"limit": 9, "max_wait": 0}))),
+        ("ratelimit/pause", at("budget", json!({"duration": 9}))),
+        ("ratelimit/view", key("budget")),
+        ("ratelimit/list", json!({"scope": "cid"})),
+    ] {
+        released.try_call(operation, input).await.problem(503, "unavailable");
+    }
+    assert_has(&current.call("ratelimit/view", key("budget")).await, json!({"limit": 5, "per": "month"}));
+    redis.assert_sound().await;
 }

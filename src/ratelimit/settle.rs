@@ -1,0 +1,136 @@
+//! Correcting a limiter's count, by a call's true cost or by the vendor's word.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::change::End;
+use crate::{
+    config::Role,
+    error::Result,
+    input::{Count, Field, Json, input},
+    model::{Family, Moment, Target, When},
+    service::{Call, Operation},
+    store::{Script, keys, script},
+};
+
+static ADJUST: Script = script!("ratelimit/adjust", Write).sharing(keys::for_ratelimit);
+static SYNC: Script = script!("ratelimit/sync", Write).sharing(keys::for_ratelimit);
+
+/// Lua counts exactly up to here, and no limiter can tell a larger number from this one.
+const MOST_SLOTS: u64 = 1_000_000_000_000_000;
+
+#[derive(Serialize)]
+pub struct Slots(i64);
+
+impl Field for Slots {
+    fn expected() -> String {
+        "a whole number, negative for a refund".into()
+    }
+
+    fn schema() -> Value {
+        json!({"type": "integer"})
+    }
+
+    fn parse(value: &Json) -> Result<Self, String> {
+        let whole = value.scalar()?.parse::<f64>().ok().filter(|number| number.fract() == 0.0);
+        let most = MOST_SLOTS as f64;
+        whole.map(|slots| Self(slots.clamp(-most, most) as i64)).ok_or_else(|| value.unexpected())
+    }
+}
+
+input! {
+    pub struct Adjust {
+        target: Target,
+        /// The true cost, less the `cost` that was acquired.
+        by: Slots,
+    }
+}
+
+/// Absent if there is no such limiter.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Left {
+    /// How many calls would pass at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remaining: Option<u64>,
+    /// When a calendar limiter's current period ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resets_at: Option<Moment>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct AdjustOutcome {
+    /// False if there is no such limiter.
+    adjusted: bool,
+    #[serde(flatten)]
+    left: Left,
+    replayed: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Adjusted {
+    #[serde(flatten)]
+    outcome: AdjustOutcome,
+    #[serde(flatten)]
+    target: Target,
+}
+
+impl Operation for Adjust {
+    const NAME: &str = "ratelimit/adjust";
+    const ABOUT: &str = "Charge or give back slots, once a call's true cost is known";
+    const ROLE: Role = Role::Runner;
+    type Reply = Adjusted;
+
+    async fn run(self, call: &Call) -> Result<Adjusted> {
+        let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
+        let arguments = json!({"by": self.by, "replay_id": call.replay_id(&keys[0])});
+        let outcome = call.script_with_calendars(&ADJUST, &keys, arguments, &[]).await?;
+        Ok(Adjusted { outcome, target: self.target })
+    }
+}
+
+input! {
+    pub struct Synchronize {
+        target: Target,
+        /// How many calls the vendor says are left.
+        remaining: Count<0, { i64::MAX as u64 }>,
+        /// When the vendor's count starts again. With 0 `remaining`, nobody passes until then.
+        reset: Option<When>,
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct SyncOutcome {
+    /// False if there is no such limiter.
+    synced: bool,
+    #[serde(flatten)]
+    left: Left,
+    /// Present during a pause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_until: Option<Moment>,
+    replayed: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Synced {
+    #[serde(flatten)]
+    outcome: SyncOutcome,
+    #[serde(flatten)]
+    target: Target,
+}
+
+impl Operation for Synchronize {
+    const NAME: &str = "ratelimit/sync";
+    const ABOUT: &str = "Lower what is in hand to what the vendor says is left";
+    const ROLE: Role = Role::Runner;
+    type Reply = Synced;
+
+    async fn run(self, call: &Call) -> Result<Synced> {
+        let keys = Family::Ratelimit.keys(&call.tenant, &self.target);
+        let (remaining, reset) = (self.remaining.0.min(MOST_SLOTS), self.reset.map(End::from));
+        let arguments =
+            json!({"remaining": remaining, "reset": reset, "replay_id": call.replay_id(&keys[0])});
+        let outcome = call.script_with_calendars(&SYNC, &keys, arguments, &[]).await?;
+        Ok(Synced { outcome, target: self.target })
+    }
+}
