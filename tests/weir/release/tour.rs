@@ -91,7 +91,9 @@ impl Tour<'_> {
     /// Notes each label by itself, so that a series may gain another.
     async fn note_metrics(&mut self, replica: &Replica) {
         let label = Regex::new(r#"\w+="[^"]*""#).unwrap();
-        for line in replica.get("/metrics").await.body.lines() {
+        for line in
+            replica.header("accept", "application/openmetrics-text").get("/metrics").await.body.lines()
+        {
             if let Some(name_and_type) = line.strip_prefix("# TYPE ") {
                 self.traces.measured.insert(name_and_type.into());
             } else if !line.starts_with('#') {
