@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use clap::Args;
 use reqwest::{StatusCode, Url, redirect::Policy};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, value::RawValue};
 use tokio::time::sleep;
 
 use super::{
@@ -82,7 +83,17 @@ impl Client {
         Ok(Self { http: http.build()?, base, connection, reached: false.into() })
     }
 
-    pub async fn call(&self, operation: &str, mut input: Input) -> Result<Value, Failure> {
+    pub async fn call(&self, operation: &str, input: Input) -> Result<Value, Failure> {
+        self.call_for(operation, input).await
+    }
+
+    pub async fn call_for<T: DeserializeOwned>(&self, operation: &str, input: Input) -> Result<T, Failure> {
+        serde_json::from_str(self.reply_to(operation, input).await?.get())
+            .map_err(|error| Failure::new(exit::UNAVAILABLE, format!("the reply is not Weir's: {error}")))
+    }
+
+    /// The reply as it was written, so that a long number keeps its digits.
+    pub async fn reply_to(&self, operation: &str, mut input: Input) -> Result<Box<RawValue>, Failure> {
         let (began, wait) = (Instant::now(), input.longest_wait());
         let hold = wait.map_or_else(|| input.open_ended_wait(), |(_, longest)| longest);
         let mut failing_since = began;
@@ -109,7 +120,11 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, operation: &str, input: &Input) -> Result<Result<Value, Failure>, Unanswered> {
+    async fn attempt(
+        &self,
+        operation: &str,
+        input: &Input,
+    ) -> Result<Result<Box<RawValue>, Failure>, Unanswered> {
         let mut request = self.http.post(format!("{}{operation}", self.base)).json(input);
         if let Some(token) = &self.connection.token {
             request = request.bearer_auth(token);
@@ -133,13 +148,18 @@ impl Client {
         let response = request.send().await.map_err(broken)?;
         self.reached.set(true);
         let status = response.status();
-        let body: Value =
-            serde_json::from_slice(&response.bytes().await.map_err(broken)?).unwrap_or_default();
+        let bytes = response.bytes().await.map_err(broken)?;
+        if status == StatusCode::OK
+            && let Ok(reply) = serde_json::from_slice::<Box<RawValue>>(&bytes)
+            && reply.get().starts_with('{')
+        {
+            return Ok(Ok(reply));
+        }
+        let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let detail = body["detail"]
             .as_str()
             .map_or_else(|| format!("the reply is {status}, and not Weir's"), str::to_owned);
         let status = match status.as_u16() {
-            _ if status == StatusCode::OK && body.is_object() => return Ok(Ok(body)),
             200 | 500.. => return Err(Unanswered { cause: detail, was_held: was_held(), timed_out: false }),
             400 | 413 => exit::USAGE,
             401 | 403 => exit::FORBIDDEN,

@@ -2,6 +2,8 @@
 
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
+use serde::{Deserialize, Serialize};
+
 /// The stored state, or a quota, does not allow the call.
 pub const REFUSED: u8 = 1;
 /// Bad input, a bad file, or a setup that Weir refuses.
@@ -11,6 +13,7 @@ pub const UNAVAILABLE: u8 = 69;
 pub const TRY_LATER: u8 = 75;
 pub const FORBIDDEN: u8 = 77;
 
+#[derive(Serialize, Deserialize)]
 pub struct Failure {
     pub status: u8,
     pub message: String,

@@ -36,6 +36,7 @@ fn shape(field: &FieldDoc) -> Shape {
         Some("array") if schema["items"]["type"] == "string" => Shape::Texts,
         Some("array" | "object") => Shape::Json,
         _ if schema["items"].is_object() => Shape::OneOrMany,
+        _ if field.name == "item" => Shape::Json,
         _ if field.name == "workflow" => Shape::Document,
         _ => Shape::Scalar,
     }

@@ -1,6 +1,10 @@
-//! What `once` and `pace` share: a key, a command to run under it, and the signals that may come.
+//! What `once`, `lock`, `pace` and `debounce` share: a key, a command to run under it, and the signals that may come.
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    process::{self, Stdio},
+};
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use futures_util::future::select_all;
@@ -9,6 +13,7 @@ use tokio::signal::unix::{self, SignalKind};
 
 use super::{
     client::{Client, Connection},
+    exit::Failure,
     flags::{self, Input},
 };
 use crate::{
@@ -31,8 +36,8 @@ struct Rest {
 pub struct Guarded {
     pub client: Client,
     pub input: Input,
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
+    /// The program, and then its arguments.
+    pub command: Vec<OsString>,
 }
 
 /// Those of the operation's fields that name its target, or are in `own`.
@@ -52,13 +57,21 @@ impl Guarded {
     }
 
     pub fn read(fields: &[FieldDoc], flags: &ArgMatches) -> anyhow::Result<Self> {
-        let Rest { mut command, connection } = Rest::from_arg_matches(flags)?;
+        let Rest { command, connection } = Rest::from_arg_matches(flags)?;
         let mut input = Input::read(fields, flags)?.with_some("execution_id");
         if !flags.contains_id("scope") && !flags.contains_id("definition_id") {
             input = input.with("scope", "cid");
         }
-        Ok(Self { client: Client::new(connection)?, input, program: command.remove(0), arguments: command })
+        Ok(Self { client: Client::new(connection)?, input, command })
     }
+}
+
+/// The command takes this process's place, so its signals and its status need no passing on.
+pub fn exec(command: &[OsString], stdin: Stdio) -> Failure {
+    Failure::cannot_run(
+        &command[0],
+        &process::Command::new(&command[0]).args(&command[1..]).stdin(stdin).exec(),
+    )
 }
 
 pub struct Signals(Vec<(Signal, unix::Signal)>);

@@ -1,18 +1,20 @@
 //! The `weir` command.
 
-mod child;
 mod client;
 mod countdown;
 mod doctor;
 mod exit;
 mod flags;
 mod guarded;
+mod lease;
 mod lint;
+mod lock;
 mod once;
 mod operations;
 mod pace;
 mod serve;
 mod setup;
+mod supervised;
 mod table;
 mod token;
 
@@ -22,6 +24,7 @@ use clap::{ArgMatches, FromArgMatches, Subcommand};
 use clap_complete::Shell;
 
 use exit::Failure;
+use supervised::supervisor;
 
 /// The commands that need no running Weir.
 #[derive(Subcommand)]
@@ -40,7 +43,7 @@ enum Local {
 
 fn command() -> clap::Command {
     Local::augment_subcommands(clap::Command::new("weir"))
-        .subcommands([once::command(), pace::command()])
+        .subcommands([once::command(), lock::command(), pace::command()])
         .subcommands(operations::commands())
         .about(r#"Shared answers to "have I already handled this?" and "am I going too fast?""#)
         .version(env!("CARGO_PKG_VERSION"))
@@ -50,17 +53,23 @@ fn command() -> clap::Command {
 
 /// Runs the `weir` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let flags = command().get_matches();
-    let outcome = match flags.subcommand() {
-        Some((name, flags)) if !Local::has_subcommand(name) => call(name, flags)
-            .map(ExitCode::from)
-            .map_err(|failure| Failure::new(failure.status, table::printable(&failure.message))),
-        _ => run(&flags).map_err(Failure::from),
+    let outcome = match supervisor::socket() {
+        Some(socket) => supervisor::run(socket).map(|()| ExitCode::SUCCESS).map_err(Failure::from),
+        None => dispatch(&command().get_matches()),
     };
     outcome.unwrap_or_else(|Failure { status, message }| {
         eprintln!("weir: {message}");
         status.into()
     })
+}
+
+fn dispatch(flags: &ArgMatches) -> Result<ExitCode, Failure> {
+    match flags.subcommand() {
+        Some((name, flags)) if !Local::has_subcommand(name) => call(name, flags)
+            .map(ExitCode::from)
+            .map_err(|failure| Failure::new(failure.status, table::printable(&failure.message))),
+        _ => run(flags).map_err(Failure::from),
+    }
 }
 
 fn run(flags: &ArgMatches) -> anyhow::Result<ExitCode> {
@@ -81,6 +90,7 @@ fn run(flags: &ArgMatches) -> anyhow::Result<ExitCode> {
 async fn call(name: &str, flags: &ArgMatches) -> Result<u8, Failure> {
     match name {
         "once" => once::run(flags).await,
+        "lock" => lock::run(flags).await,
         "pace" => pace::run(flags).await,
         family => operations::run(family, flags).await,
     }

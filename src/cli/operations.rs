@@ -54,7 +54,7 @@ pub async fn run(family: &str, flags: &ArgMatches) -> Result<u8, Failure> {
         input = input.with_some("request_id");
     }
     let longest = input.longest_wait().map(|(_, longest)| longest);
-    let reply = countdown::during(client.call(route.name, input), "at most", longest).await?;
+    let reply = countdown::during(client.reply_to(route.name, input), "at most", longest).await?;
     let text = if flags.get_flag("json") { table::json(&reply) } else { table::render(&reply) };
     // The call is made, whether or not anyone still reads.
     let _ = std::io::stdout().write_all(text.as_bytes());

@@ -1,6 +1,6 @@
 //! `weir pace`: run a command when a rate limit admits it.
 
-use std::{os::unix::process::CommandExt, time::Duration};
+use std::{process::Stdio, time::Duration};
 
 use clap::{Arg, ArgMatches, Command};
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM};
@@ -34,7 +34,7 @@ pub fn command() -> Command {
 }
 
 pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
-    let Guarded { client, input, program, arguments } = Guarded::read(&fields(), flags)?;
+    let Guarded { client, input, command } = Guarded::read(&fields(), flags)?;
     let rate: &Rate = flags.get_one("rate").expect("it is required");
     let input = input.with("limit", rate.limit).with("every", rate.every / 1_000_000).with_some("request_id");
 
@@ -53,8 +53,7 @@ pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
             format!("shed; the next slot is in {} s", reply["retry_after"]),
         ));
     }
-    // The command takes this process's place, so its signals and its status need no passing on.
-    Err(Failure::cannot_run(&program, &std::process::Command::new(&program).args(arguments).exec()))
+    Err(guarded::exec(&command, Stdio::inherit()))
 }
 
 /// Reserves first, to learn how long the wait is, and then resumes the reservation as a held call.

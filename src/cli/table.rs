@@ -2,12 +2,27 @@
 
 use std::io::Write;
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 use tabwriter::TabWriter;
 
 type Row = Vec<(String, String)>;
 
-pub fn render(reply: &Value) -> String {
+/// The part of a reply that holds callers' own JSON, which is shown as it was written.
+#[derive(Deserialize)]
+struct Verbatim<'a> {
+    #[serde(borrow)]
+    items: Vec<&'a RawValue>,
+}
+
+pub fn render(raw: &RawValue) -> String {
+    // A caller's JSON may nest too deep for a `Value`, or hold a number too large for one.
+    let Ok(mut reply) = serde_json::from_str::<Value>(raw.get()) else { return json(raw) };
+    if reply["fire"] == true
+        && let Ok(Verbatim { items }) = serde_json::from_str(raw.get())
+    {
+        reply["items"] = items.into_iter().map(one_line).collect();
+    }
     let (mut blocks, mut fields) = (Vec::new(), Row::new());
     for (name, value) in reply.as_object().into_iter().flatten() {
         match value {
@@ -72,9 +87,14 @@ pub fn printable(text: &str) -> String {
 }
 
 /// JSON's own rules leave DEL and the C1 controls as they are, and terminals obey those too.
-pub fn json(reply: &Value) -> String {
+pub fn json(reply: &RawValue) -> String {
     let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    reply.to_string().chars().map(escaped).collect::<String>() + "\n"
+    one_line(reply).chars().map(escaped).collect::<String>() + "\n"
+}
+
+/// In JSON, a line break or a tab can only be spacing between values.
+pub fn one_line(json: &RawValue) -> String {
+    json.get().replace(['\n', '\r', '\t'], "")
 }
 
 fn aligned(rows: impl Iterator<Item = Vec<String>>) -> String {

@@ -1,8 +1,10 @@
 //! The commands that call a running Weir.
 
+mod lock;
 mod once;
 mod operations;
 mod pace;
+mod processes;
 mod readme;
 mod terminal;
 

@@ -5,6 +5,23 @@ use super::*;
 /// Runs `inner` on a pseudo-terminal. What the terminal would show becomes standard output.
 async fn on_terminal(inner: &Command) -> Ended {
     let script = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    under_python(script, inner).await
+}
+
+/// Like `on_terminal`, and types `keys` whenever the terminal shows a question mark.
+async fn answering(keys: &str, inner: &Command) -> Ended {
+    let script = format!(
+        "import os, pty, sys
+def read(terminal):
+    shown = os.read(terminal, 1024)
+    if b'?' in shown: os.write(terminal, b'{keys}')
+    return shown
+sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:], read)))"
+    );
+    under_python(&script, inner).await
+}
+
+async fn under_python(script: &str, inner: &Command) -> Ended {
     let mut python = Command::new("python3");
     python.args(["-c", script]).arg(inner.get_program()).args(inner.get_args());
     for (name, value) in inner.get_envs() {
@@ -37,6 +54,15 @@ async fn a_command_under_once_keeps_the_foreground() {
     let check = "import os; print(os.tcgetpgrp(0) == os.getpgrp())";
     let once = command(&weir.address, "once --key k --period 1h -- python3 -c", &[check]);
     on_terminal(&once).await.printed(0, "True\n");
+}
+
+#[tokio::test]
+async fn a_command_under_lock_reads_the_terminal_and_gets_ctrl_c() {
+    let weir = Service::start().await;
+    let script = "setsid sleep 45 & echo 'name?'; read name; echo \"hello $name\"";
+    let lock = command(&weir.address, "lock --key k --max-wait 0 -- sh -c", &[script]);
+    assert_eq!(answering(r"\x03", &lock).await.status, Some(130));
+    assert!(answering(r"you\n", &lock).await.output().contains("hello you"));
 }
 
 #[tokio::test]
