@@ -12,6 +12,7 @@ pub const UNAVAILABLE: u8 = 69;
 /// Shed, or the lease was lost.
 pub const TRY_LATER: u8 = 75;
 pub const FORBIDDEN: u8 = 77;
+pub const CANNOT_RUN: u8 = 126;
 
 #[derive(Serialize, Deserialize)]
 pub struct Failure {
@@ -25,7 +26,7 @@ impl Failure {
     }
 
     pub fn cannot_run(program: &std::ffi::OsStr, error: &std::io::Error) -> Self {
-        let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+        let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { CANNOT_RUN };
         Self::new(status, format!("cannot run {}: {error}", program.display()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod countdown;
+mod debounce;
 mod doctor;
 mod exit;
 mod flags;
@@ -45,6 +46,7 @@ fn command() -> clap::Command {
     Local::augment_subcommands(clap::Command::new("weir"))
         .subcommands([once::command(), lock::command(), pace::command()])
         .subcommands(operations::commands())
+        .mut_subcommand("debounce", debounce::extend)
         .about(r#"Shared answers to "have I already handled this?" and "am I going too fast?""#)
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
@@ -92,6 +94,7 @@ async fn call(name: &str, flags: &ArgMatches) -> Result<u8, Failure> {
         "once" => once::run(flags).await,
         "lock" => lock::run(flags).await,
         "pace" => pace::run(flags).await,
+        "debounce" if flags.subcommand().is_none() => debounce::run(flags).await,
         family => operations::run(family, flags).await,
     }
 }

@@ -1,5 +1,6 @@
 //! The commands that call a running Weir.
 
+mod debounce;
 mod lock;
 mod once;
 mod operations;
