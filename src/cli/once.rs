@@ -1,6 +1,8 @@
 //! `weir once`: run a command only as the original, under a lease.
 
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use std::time::Duration;
+
+use clap::{ArgGroup, ArgMatches, Args, Command, FromArgMatches};
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -12,7 +14,7 @@ use super::{
 use crate::{
     dedup::{Claim, Confirm, Delete, Renew, View},
     input::FieldDoc,
-    model::{DAY, Span},
+    model::{DAY, Per, Span},
     service::Operation,
 };
 
@@ -34,6 +36,7 @@ fn fields() -> Vec<FieldDoc> {
 
 pub fn command() -> Command {
     Guarded::declare(Options::augment_args(Command::new("once")), &fields())
+        .group(ArgGroup::new("how_long").args(["period", "per"]).required(true))
         .about("Run a command unless it has run, or is running, under this key")
 }
 
@@ -41,7 +44,10 @@ pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
     let options = Options::from_arg_matches(flags).map_err(anyhow::Error::from)?;
     let Guarded { client, input, command } = Guarded::read(&fields(), flags)?;
     let lease = options.length.lease.0;
-    let length = input.get::<Span<DAY>>("period").map_or(lease, |period| period.0.min(lease));
+    // Weir refuses a lease that is longer than the period.
+    let per = input.get::<Per>("per").map(|per| Duration::from_secs(per.seconds()));
+    let period = input.get::<Span<DAY>>("period").map(|period| period.0).or(per);
+    let length = period.map_or(lease, |period| period.min(lease));
 
     let asked = Instant::now();
     let claim = input.clone().with("lease", length.as_secs_f64()).with_some("request_id");

@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, time::Duration};
 
-use clap::{Arg, ArgMatches, Command};
+use clap::{Arg, ArgGroup, ArgMatches, Command};
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -22,21 +22,33 @@ use crate::{
 };
 
 fn fields() -> Vec<FieldDoc> {
-    guarded::fields::<Acquire>(&["tolerance", "cost", "max_wait"])
+    let mut fields =
+        guarded::fields::<Acquire>(&["limit", "per", "time_zone", "tolerance", "cost", "max_wait"]);
+    for limit in fields.iter_mut().filter(|field| field.name == "limit") {
+        (limit.required, limit.about) = (false, "How many runs pass in each --per, in place of --rate.");
+    }
+    fields
 }
 
 pub fn command() -> Command {
-    let rate =
-        Arg::new("rate").long("rate").value_name("N/UNIT").required(true).help("The limit, such as 10/min");
-    let command = Command::new("pace").arg(rate.value_parser(flags::field::<Rate>));
-    Guarded::declare(command, &fields())
+    let rate = Arg::new("rate")
+        .long("rate")
+        .value_name("RATE")
+        .value_parser(flags::field::<Rate>)
+        .conflicts_with_all(["per", "time_zone"])
+        .help("A rolling limit, such as 10/min, 100/10s or \"500 per day\"");
+    Guarded::declare(Command::new("pace").arg(rate), &fields())
+        .mut_arg("limit", |limit| limit.requires("per"))
+        .group(ArgGroup::new("how_many").args(["rate", "limit"]).required(true))
         .about("Run a command when a rate limit admits it; exits 75 if it is shed")
 }
 
 pub async fn run(flags: &ArgMatches) -> Result<u8, Failure> {
     let Guarded { client, input, command } = Guarded::read(&fields(), flags)?;
-    let rate: &Rate = flags.get_one("rate").expect("it is required");
-    let input = input.with("limit", rate.limit).with("every", rate.every / 1_000_000).with_some("request_id");
+    let mut input = input.with_some("request_id");
+    if let Some(rate) = flags.get_one::<Rate>("rate") {
+        input = input.with("limit", rate.limit).with("every", rate.every / 1_000_000);
+    }
 
     let mut signals = Signals::catch(&[SIGINT, SIGTERM, SIGHUP])?;
     let reply = tokio::select! {

@@ -79,3 +79,12 @@ async fn nothing_runs_on_bad_input_or_without_an_answer() {
     lock(&vacant(), "--retry-for 0", "echo ran").await.printed(69, "");
     lock(&*Service::start().await, "--limit 0", "echo ran").await.printed(2, "").said("limit");
 }
+
+#[tokio::test]
+async fn a_heavy_run_takes_several_permits() {
+    let weir = Service::start().await;
+    let _heavy = holder(&weir, "--limit 3 --weight 2").await;
+    lock(&weir, "--limit 3 --weight 2 --max-wait 0", "echo ran").await.printed(75, "");
+    lock(&weir, "--limit 3 --max-wait 0", "echo ran").await.printed(0, "ran\n");
+    lock(&weir, "--weight 2", "echo ran").await.printed(2, "").said("weight");
+}

@@ -134,3 +134,26 @@ async fn nothing_runs_without_an_answer() {
     let without_redis = Replica::start(&redis_url, "").await;
     once(&without_redis, "--retry-for 1s", "echo ran").await.printed(69, "").said("Redis");
 }
+
+#[tokio::test]
+async fn a_claim_by_the_calendar_ends_with_its_period() {
+    let weir = Service::start().await;
+    let line = "once --key k --per month --time-zone Asia/Kolkata";
+    ended(guard(&weir, line, "echo ran")).await.printed(0, "ran\n");
+    ended(guard(&weir, line, "echo ran")).await.printed(0, "").said("duplicate");
+    assert!(text(&entry(&weir).await["expires_at"]).contains("T18:30:00"));
+    ended(guard(&weir, "once --key short --per minute --lease 5m", "echo ran")).await.printed(0, "ran\n");
+}
+
+#[tokio::test]
+async fn nothing_runs_without_exactly_one_sound_period() {
+    let weir = Service::start().await;
+    for (flags, complaint) in
+        [("", "--per"), ("--per day --period 1h", "--per"), ("--per day --time-zone Mars/Base", "time_zone")]
+    {
+        ended(guard(&weir, &format!("once --key k {flags}"), "echo ran"))
+            .await
+            .printed(2, "")
+            .said(complaint);
+    }
+}

@@ -46,3 +46,25 @@ async fn nothing_runs_on_a_bad_rate_or_without_an_answer() {
         ended(guard(&vacant(), &line, "echo ran")).await.printed(status, "").said(complaint);
     }
 }
+
+#[tokio::test]
+async fn a_rate_is_read_as_people_write_it() {
+    let weir = Service::start().await;
+    for (rate, limit, every) in [("100/10s", 100, 10), ("500 per day", 500, 86_400)] {
+        run(&weir, "pace --key k --max-wait 0 --rate", &[rate, "--", "true"]).await.output();
+        assert_has(&limiter(&weir).await, json!({"limit": limit, "every": every}));
+        weir.call("ratelimit/delete", json!({"scope": "cid", "key": "k"})).await;
+    }
+}
+
+#[tokio::test]
+async fn a_calendar_budget_passes_its_limit_at_once_and_then_sheds() {
+    let weir = Service::start().await;
+    let line = "pace --key k --limit 2 --per month --time-zone America/Los_Angeles --max-wait 0";
+    for (status, printed) in [(0, "ran\n"), (0, "ran\n"), (75, "")] {
+        ended(guard(&weir, line, "echo ran")).await.printed(status, printed);
+    }
+    for flags in ["--limit 2", "--per day", "--rate 2/day --per day", "--rate 2/day --limit 2"] {
+        ended(guard(&weir, &format!("pace --key k --max-wait 0 {flags}"), "echo ran")).await.printed(2, "");
+    }
+}

@@ -91,7 +91,7 @@ async fn completions_know_the_verbs_and_flags() {
     let file = temp_file(&script("bash").await);
     let complete = r#"source "$0"; COMP_WORDS=(weir "$@"); COMP_CWORD=$#
         _weir weir "${COMP_WORDS[$#]}" "${COMP_WORDS[$# - 1]}"; echo "${COMPREPLY[@]}""#;
-    for (typed, offered) in [("dedup set-", "set-metadata\n"), ("dedup claim --per", "--period\n")] {
+    for (typed, offered) in [("dedup set-", "set-metadata\n"), ("dedup claim --peri", "--period\n")] {
         let mut bash = Command::new("bash");
         bash.args(["-c", complete]).arg(file.path()).args(typed.split(' '));
         ended(Process::spawn(&mut bash)).await.printed(0, offered);
