@@ -15,6 +15,8 @@ mod execution;
 mod expressions;
 mod faults;
 mod held;
+#[cfg(feature = "kubernetes")]
+mod helm;
 mod input;
 mod isolation;
 mod keys;

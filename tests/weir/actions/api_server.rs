@@ -9,7 +9,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::support::*;
 
-const ADMIN_TOKEN: &str = "admin-token";
+pub const ADMIN_TOKEN: &str = "admin-token";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 /// Every Kubernetes action, for `acme` in two namespaces and for `platform` in the whole cluster.

@@ -4,7 +4,7 @@
 mod admission_webhook;
 mod alertmanager;
 #[cfg(feature = "kubernetes")]
-mod api_server;
+pub mod api_server;
 mod body;
 mod config;
 mod destinations;
