@@ -3,7 +3,7 @@
 --
 -- Call keys  the semaphore's
 -- Arguments  count, after? (the last holder of the stretch before: permit, expires_ms)
--- Result     for each: permit, expires_ms, acquired_at?, execution_id?
+-- Result     for each: permit, weight, expires_ms, acquired_at?, execution_id?
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
@@ -27,13 +27,9 @@ return calls.each(function(call, key, permits)
     ids[position] = scored[2 * position - 1]
   end
   for position, note in ipairs(ids[1] and holders.read(key, ids) or {}) do
-    local acquired_at, execution_id = (note or ""):match("^(%d+) (.*)$")
-    found[position] = {
-      permit = ids[position],
-      expires_ms = scored[2 * position] + 0,
-      acquired_at = tonumber(acquired_at),
-      execution_id = execution_id ~= "" and execution_id or nil,
-    }
+    local holder = holders.parse(note)
+    holder.permit, holder.expires_ms = ids[position], scored[2 * position] + 0
+    found[position] = holder
   end
   return found
 end)

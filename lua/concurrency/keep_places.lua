@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Keeps a replica's waiters in a semaphore's line, and says when a permit could next come free unannounced.
 --
--- Usually that takes three commands. The line is tended only if a permit is free or soon will be, or if
--- a waiter is gone.
+-- Usually that takes three commands. The line is tended only if fewer than `limit` permits are out or soon
+-- will be, or if a waiter is gone.
 --
 -- Shared keys  the tenant's concurrency keys
 -- Call keys    the semaphore's
@@ -59,6 +59,19 @@ local function score_at(set, rank)
   return tonumber(redis.call("ZRANGE", set, rank, rank, "WITHSCORES")[2])
 end
 
+--- When the end of a lease could next let a waiter in.
+---@param semaphore Semaphore
+---@return number
+local function next_room_ms(semaphore)
+  if semaphore.extra then
+    -- With weights any lease may be the one, even a lapsed one that is yet to be reaped.
+    return score_at(semaphore.permits, 0) or math.huge
+  end
+  -- The semaphore stays full until the `limit`-th latest lease ends.
+  local full_until_ms = score_at(semaphore.permits, -(semaphore.limit or 1)) or 0
+  return full_until_ms >= clock.now_ms and full_until_ms or math.huge
+end
+
 ---@param at_ms number
 ---@return number  microseconds
 local function until_after(at_ms)
@@ -78,9 +91,6 @@ return calls.each(function(call, key, permits, line, alive)
   for _, waiter in ipairs(semaphore:settle()) do
     lost[#lost + 1] = waiter
   end
-  -- The semaphore stays full until the `limit`-th latest lease ends.
-  local full_until_ms = score_at(permits, -(semaphore.limit or 1)) or 0
-  local next_ms = math.min(full_until_ms >= clock.now_ms and full_until_ms or math.huge,
-    score_at(alive, 0) or alive_until_ms)
+  local next_ms = math.min(next_room_ms(semaphore), score_at(alive, 0) or alive_until_ms)
   return { look_in = until_after(next_ms), limit = semaphore.limit, wake = lost }
 end)

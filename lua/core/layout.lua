@@ -109,7 +109,7 @@ end
 
 ---@type Check
 local function semaphore(key)
-  return (fault_in_fields(key, { limit = number(1) }))
+  return (fault_in_fields(key, { limit = number(1) }, { extra = whole }))
 end
 
 ---@type Check

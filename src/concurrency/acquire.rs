@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{keeper::Keeper, permit::RELEASE};
 use crate::{
     config::Role,
-    error::Result,
+    error::{Error, Result},
     input::{Count, input},
     model::{DAY, Family, Id, Seconds, Span, SpanOrZero, Target, millis},
     service::{Call, Done, Operation},
@@ -18,8 +18,10 @@ static ACQUIRE: Script = script!("concurrency/acquire", Write).sharing(keys::for
 input! {
     pub struct Acquire {
         target: Target,
-        /// How many callers may hold the key at once. The latest applies.
+        /// How many callers of weight 1 may hold the key at once. The latest applies.
         limit: Count<1, 10_000>,
+        /// How much of `limit` the permit takes.
+        weight: Count<1, 10_000> = "1",
         /// How long the permit lasts unless it is renewed or released.
         lease: Span<DAY>,
         /// The longest wait for a permit.
@@ -46,7 +48,7 @@ struct Standing {
     replayed: bool,
     /// Present while in line.
     arrival: Option<u64>,
-    /// True if vanished waiters may still be ahead: a call drops only so many.
+    /// True if vanished waiters or lapsed permits may still be in the way: a call drops only so many.
     #[serde(default)]
     ask_again: bool,
 }
@@ -84,6 +86,7 @@ impl Acquire {
         let arguments = json!({
             "permit": place.permit,
             "limit": self.limit,
+            "weight": self.weight,
             "lease_ms": millis(self.lease.0),
             "waits": waits,
             "quota": place.call.service.quota(Family::Concurrency),
@@ -104,6 +107,10 @@ impl Operation for Acquire {
     type Reply = Acquired;
 
     async fn run(self, call: &Call) -> Result<Acquired> {
+        if self.weight.0 > self.limit.0 {
+            let fix = "Send a lower `weight` or a higher `limit`.";
+            return Err(Error::invalid("weight", format!("is over the `limit` of {}. {fix}", self.limit.0)));
+        }
         let keys = Family::Concurrency.keys(&call.tenant, &self.target);
         let replay_id = call.replay_id(&keys[0]);
         let permit = replay_id.clone().unwrap_or_else(|| Id::random().0);

@@ -22,6 +22,7 @@ const MOST_STRETCHES: usize = 160;
 #[derive(Serialize, JsonSchema)]
 pub struct Holder {
     permit: String,
+    weight: u64,
     /// Null if the caller gave none, or an older Weir granted the permit.
     execution_id: Option<String>,
     /// Null if an older Weir granted the permit.
@@ -32,6 +33,7 @@ pub struct Holder {
 #[derive(Deserialize)]
 struct Stored {
     permit: String,
+    weight: u64,
     execution_id: Option<String>,
     acquired_at: Option<Moment>,
     expires_ms: u64,
@@ -48,9 +50,10 @@ pub async fn read(call: &Call, keys: &[String]) -> Result<Vec<Holder>> {
                 .get(STRETCH - 1)
                 .map(|last| json!({"permit": last.permit, "expires_ms": last.expires_ms}))
         );
-        for Stored { permit, execution_id, acquired_at, expires_ms } in stretch {
+        for Stored { permit, weight, execution_id, acquired_at, expires_ms } in stretch {
             let expires_at = Moment::from_millis(expires_ms);
-            by_permit.insert(permit.clone(), Holder { permit, execution_id, acquired_at, expires_at });
+            by_permit
+                .insert(permit.clone(), Holder { permit, weight, execution_id, acquired_at, expires_at });
         }
         if after.is_null() {
             break;

@@ -19,7 +19,7 @@ static VIEW: Script = script!("concurrency/view", Read);
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Semaphore {
     limit: u64,
-    /// Permits that are out.
+    /// The total weight of the permits that are out.
     held: u64,
     /// Callers in line.
     waiting: u64,

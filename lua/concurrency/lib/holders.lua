@@ -1,4 +1,7 @@
 -- Who holds each permit, and since when: a field `holder:<permit>` of the semaphore's own hash, which goes with it.
+--
+-- A note also has its permit's weight, if that is over 1. The field `extra` is the sum of `weight - 1` over all notes,
+-- so that the weight held is known without reading them.
 local clock = require("core.clock")
 local digits = require("core.digits")
 
@@ -19,9 +22,41 @@ local function fields(permits)
   return unpack(names)
 end
 
+---@param note string|false
+---@return {acquired_at: number|nil, weight: integer, execution_id: string|nil}
+function holders.parse(note)
+  local acquired_at, weight, execution_id = (note or ""):match("^(%d+)%*?(%d*) (.*)$")
+  return {
+    acquired_at = tonumber(acquired_at),
+    weight = tonumber(weight) or 1,
+    execution_id = execution_id ~= "" and execution_id or nil,
+  }
+end
+
+--- How much these permits add to `extra`.
+---@param semaphore Semaphore
+---@param permits string[]  at least one
+---@return integer
+function holders.extra_of(semaphore, permits)
+  local extra = 0
+  for _, note in ipairs((semaphore.extra or 0) > 0 and holders.read(semaphore.key, permits) or {}) do
+    extra = extra + holders.parse(note).weight - 1
+  end
+  return extra
+end
+
+---@param semaphore Semaphore
+---@param by integer
+local function change_extra(semaphore, by)
+  if by ~= 0 then
+    semaphore.extra = redis.call("HINCRBY", semaphore.key, "extra", by)
+  end
+end
+
 ---@param semaphore Semaphore
 ---@param permits string[]  at least one
 function holders.forget(semaphore, permits)
+  change_extra(semaphore, -holders.extra_of(semaphore, permits))
   local removed = redis.call("HDEL", semaphore.key, fields(permits))
   if removed > 0 then
     redis.pcall("HINCRBY", semaphore.key, "holders", -removed)
@@ -44,12 +79,30 @@ local function drop_strays(semaphore)
 end
 
 ---@param semaphore Semaphore
+---@return integer
+local function count_notes(semaphore)
+  return tonumber(redis.call("HGET", semaphore.key, "holders")) or 0
+end
+
+--- A stray note's weight still counts as held, so it must not wait for the next grant to be dropped.
+---@param semaphore Semaphore
+function holders.free_stray_weight(semaphore)
+  if (semaphore.extra or 0) > 0 and count_notes(semaphore) > redis.call("ZCARD", semaphore.permits) then
+    drop_strays(semaphore)
+  end
+end
+
+---@param semaphore Semaphore
 ---@param permit string  just granted
+---@param weight integer
 ---@param execution_id string|nil
-function holders.note(semaphore, permit, execution_id)
-  local count = tonumber(redis.call("HGET", semaphore.key, "holders")) or 0
-  if count < MOST_NOTES then
-    count = count + redis.call("HSET", semaphore.key, PREFIX .. permit, clock.now_text .. " " .. (execution_id or ""))
+function holders.note(semaphore, permit, weight, execution_id)
+  local count = count_notes(semaphore)
+  if count < MOST_NOTES or weight > 1 then
+    -- A repeat that comes after its lease has lapsed may replace its own old note.
+    change_extra(semaphore, weight - 1 - holders.extra_of(semaphore, { permit }))
+    local note = clock.now_text .. (weight > 1 and "*" .. weight or "") .. " " .. (execution_id or "")
+    count = count + redis.call("HSET", semaphore.key, PREFIX .. permit, note)
     redis.call("HSET", semaphore.key, "holders", digits(count))
   end
   if count >= MOST_NOTES or count > 1.25 * redis.call("ZCARD", semaphore.permits) then
@@ -59,7 +112,7 @@ end
 
 ---@param key string
 ---@param permits string[]  at least one
----@return (string|false)[]  for each, `<microseconds> <execution id, if any>`
+---@return (string|false)[]  for each, `<microseconds>[*<weight>] <execution id, if any>`
 function holders.read(key, permits)
   return redis.call("HMGET", key, fields(permits))
 end

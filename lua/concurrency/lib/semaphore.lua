@@ -7,18 +7,18 @@ local digits = require("core.digits")
 local holders = require("concurrency.lib.holders")
 local Index = require("core.index")
 local signal = require("core.signal")
+local turns = require("concurrency.lib.turns")
 
 local REAPED_AT_ONCE = 100
--- Each waiter that takes a permit wakes the next ones, so a long line needs no long script.
-local WOKEN_AT_ONCE = 8
 local now_ms = digits(clock.now_ms)
 
 ---@class Semaphore
----@field key string      hash: limit, and the holders
+---@field key string      hash: limit, the holders, and weights
 ---@field permits string  sorted set, by the end of the lease in milliseconds
 ---@field line string     sorted set of waiters, by arrival
 ---@field alive string    sorted set of waiters, by when they count as vanished
 ---@field limit integer|nil
+---@field extra integer|nil  what the permits weigh beyond 1 each; nil until a caller has a weight over 1
 local Semaphore = {
   -- A waiter that is not refreshed for this long has vanished. It may block others for 10 s at most.
   ALIVE_MS = 9000,
@@ -33,18 +33,25 @@ Semaphore.__index = Semaphore
 ---@param alive string
 ---@return Semaphore
 function Semaphore.open(key, permits, line, alive)
-  local stored = redis.call("HGET", key, "limit")
-  if stored and not stored:find("^[1-9]%d*$") then
+  local limit, extra = unpack(redis.call("HMGET", key, "limit", "extra"))
+  if limit and not (limit:find("^[1-9]%d*$") and (extra or "0"):find("^%d+$")) then
     calls.damaged(key)
   end
-  local limit = tonumber(stored)
-  return setmetatable({ key = key, permits = permits, line = line, alive = alive, limit = limit }, Semaphore)
+  local semaphore = { key = key, permits = permits, line = line, alive = alive }
+  semaphore.limit, semaphore.extra = tonumber(limit), limit and tonumber(extra) or nil
+  return setmetatable(semaphore, Semaphore)
 end
 
 ---@param set string
 ---@return integer
 function Semaphore.live(set)
   return redis.call("ZCOUNT", set, now_ms, "+inf")
+end
+
+--- The weight that may still enter. It is too low, never too high, while lapsed permits are left to reap.
+---@return integer
+function Semaphore:free()
+  return (self.limit or 0) - Semaphore.live(self.permits) - (self.extra or 0)
 end
 
 ---@param permit string
@@ -75,6 +82,7 @@ end
 ---@return boolean  whether any was in line
 function Semaphore:leave_line(...)
   redis.call("ZREM", self.alive, ...)
+  turns.forget(self, { ... })
   return redis.call("ZREM", self.line, ...) > 0
 end
 
@@ -85,24 +93,24 @@ function Semaphore:take_back(permits)
 end
 
 --- Drops some lapsed permits and vanished waiters.
----@return boolean more  whether vanished waiters may still be in line
+---@return boolean more  whether vanished waiters may still be in line, or lapsed weight still be counted
 function Semaphore:reap()
   local lapsed = redis.call("ZRANGE", self.permits, "-inf", "(" .. now_ms, "BYSCORE", "LIMIT", 0, REAPED_AT_ONCE)
   if lapsed[1] then
     self:take_back(lapsed)
   end
+  holders.free_stray_weight(self)
   local vanished = redis.call("ZRANGE", self.alive, "-inf", "(" .. now_ms, "BYSCORE", "LIMIT", 0, REAPED_AT_ONCE)
   if vanished[1] then
     self:leave_line(unpack(vanished))
   end
-  return #vanished == REAPED_AT_ONCE
+  return #vanished == REAPED_AT_ONCE or #lapsed == REAPED_AT_ONCE and (self.extra or 0) > 0
 end
 
 --- After a change: wakes those whose turn has come, and lets the keys go when they are idle.
 ---@return string[] woken
 function Semaphore:settle()
-  local free = math.min((self.limit or 0) - Semaphore.live(self.permits), WOKEN_AT_ONCE)
-  local woken = free > 0 and redis.call("ZRANGE", self.line, 0, free - 1) or {}
+  local woken = turns.to_wake(self)
   for _, waiter in ipairs(woken) do
     signal(waiter)
   end

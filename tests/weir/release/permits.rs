@@ -1,5 +1,6 @@
 //! Semaphores, shared between the two builds.
 
+use super::builds::Build;
 use super::pair::*;
 use crate::support::*;
 
@@ -63,6 +64,29 @@ async fn waiters_on_both_stand_in_one_line() {
             holder = waiter.await.unwrap();
         }
         assert_has(&pair.agreed("concurrency/view", key("scans")).await, json!({"held": 1, "waiting": 0}));
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/test --all"]
+async fn a_weight_is_kept_when_the_release_renews_it_and_freed_when_it_releases_it() {
+    both_ways("", async |pair| {
+        let (released, current) = match pair.first_build {
+            Build::Released => (&pair.first, &pair.second),
+            Build::Current => (&pair.second, &pair.first),
+        };
+        let weighing = |weight: u32, max_wait| with(&acquire(5, max_wait), json!({"weight": weight}));
+        assert_eq!(released.try_call("concurrency/acquire", weighing(4, "0")).await.status, 400);
+        released.call("concurrency/acquire", acquire(5, "0")).await;
+        let heavy = permit_of(&current.call("concurrency/acquire", weighing(4, "0")).await);
+        released.call("concurrency/renew", with(&heavy, json!({"lease": "2h"}))).await;
+        assert_eq!(current.call("concurrency/acquire", acquire(5, "0")).await["admitted"], false);
+
+        let waiter = current.hold("concurrency/acquire", weighing(3, "25s")).await;
+        released.call("concurrency/release", heavy).await;
+        assert_eq!(waiter.await.unwrap()["admitted"], true);
+        assert_has(&current.call("concurrency/view", key("scans")).await, json!({"held": 4}));
     })
     .await;
 }

@@ -1,5 +1,7 @@
 //! Concurrency: permits, and the line of those who wait for one.
 
+mod weights;
+
 use std::cell::Cell;
 
 use futures_util::future::join_all;
