@@ -2,6 +2,11 @@
 import { here } from "./place.js";
 
 const TOKEN = "weir-token";
+export const PAGE = 100;
+/** As on the command line. */
+const [REPEAT_FOR_MS, REPEAT_PAUSE_MS] = [30_000, 250];
+/** What the console calls the fields that Weir's errors name. */
+const FIELDS = { definition_id: "workflow", execution_id: "run", rate_limit: "limit", "weir-tenant": "tenant" };
 
 export class Problem extends Error {
   /** @param {number} status @param {string} detail */
@@ -27,6 +32,11 @@ export const session = {
     return role !== "viewer" && (!action || actions.includes("*") || actions.includes(action));
   },
 
+  /** @returns {boolean} */
+  get isAdmin() {
+    return this.access?.role === "admin";
+  },
+
   /** @param {?string} token  null signs out */
   signIn(token) {
     if (token) sessionStorage.setItem(TOKEN, token);
@@ -40,10 +50,10 @@ export const session = {
   },
 };
 
-/** @param {string} operation @param {object} input @returns {Promise<any>} */
-export async function call(operation, input = {}) {
+/** @param {string} operation @param {object} input @param {string} tenant @returns {Promise<any>} */
+export async function call(operation, input = {}, tenant = session.tenant) {
   // Encoding changes no valid name or token, and lets Weir, rather than the browser, refuse any other.
-  const headers = { "weir-tenant": encodeURIComponent(session.tenant) };
+  const headers = { "weir-tenant": encodeURIComponent(tenant) };
   if (session.hasToken) headers.authorization = `Bearer ${sessionStorage.getItem(TOKEN).replace(/[^ -~]/g, "?")}`;
   let response, reply;
   try {
@@ -53,6 +63,52 @@ export async function call(operation, input = {}) {
   } catch {
     throw new Problem(503, "Weir does not answer.");
   }
-  if (!response.ok) throw new Problem(response.status, reply.detail);
+  // The detail of a 503 is advice for programs.
+  if (response.status >= 500) throw new Problem(503, "Weir is busy, or cannot reach Redis.");
+  if (!response.ok) throw new Problem(response.status, inPlainWords(reply.detail ?? response.statusText));
   return reply;
+}
+
+/** @param {string} detail @returns {string} */
+const inPlainWords = (detail) =>
+  detail.replace(/^`([\w-]+)`/, (_, field) => `The ${FIELDS[field.toLowerCase()] ?? field}`).replaceAll("`", "");
+
+/**
+ * Repeats a call while its outcome is unknown. Its `request_id` makes it act once.
+ * @param {string} operation @param {{request_id: string}} input @param {string} tenant @returns {Promise<any>}
+ */
+export async function insist(operation, input, tenant) {
+  const token = sessionStorage.getItem(TOKEN);
+  for (let deadline; ;) {
+    try {
+      return await call(operation, input, tenant);
+    } catch (problem) {
+      if (problem.status !== 503) throw problem;
+      deadline ??= Date.now() + REPEAT_FOR_MS;
+      await new Promise((resolve) => setTimeout(resolve, REPEAT_PAUSE_MS));
+      if (Date.now() > deadline || token !== sessionStorage.getItem(TOKEN)) {
+        throw new Problem(503, `${problem.message} The change may have been made.`);
+      }
+    }
+  }
+}
+
+/**
+ * A page of a list. Weir searches in bounded steps, so this asks again until the page is full or the list ends.
+ * @param {string} operation
+ * @param {string} field  the reply's list
+ * @param {Record<string, any>} input
+ * @returns {Promise<{rows: any[], cursor?: string, total?: number}>}
+ */
+export async function list(operation, field, input) {
+  const [rows, view] = [[], location.hash];
+  let { cursor } = input;
+  let total;
+  do {
+    const reply = await call(operation, { ...input, cursor, page_size: PAGE - rows.length });
+    rows.push(...reply[field]);
+    cursor = reply.next_cursor;
+    total ??= reply.total;
+  } while (cursor && rows.length < PAGE && location.hash === view);
+  return { rows, cursor, total };
 }

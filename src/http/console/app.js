@@ -1,27 +1,40 @@
 // The frame around the pages: signing in, navigation, and refreshing.
 import { call, session } from "./api.js";
 import { h, update } from "./dom.js";
+import activities from "./pages/activities.js";
 import audit from "./pages/audit.js";
+import changes from "./pages/changes.js";
 import entries from "./pages/entries.js";
 import execution from "./pages/execution.js";
 import executions from "./pages/executions.js";
+import holders from "./pages/holders.js";
 import limiters from "./pages/limiters.js";
 import quotas from "./pages/quotas.js";
 import semaphores from "./pages/semaphores.js";
 import throttles from "./pages/throttles.js";
-import { here, to } from "./place.js";
+import { banner } from "./pauses.js";
+import { here, pin, to } from "./place.js";
 
-/** @type {Record<string, [title: string, load: (query: Record<string, string>) => Promise<import("./dom.js").Child>]>} */
+/**
+ * A page yields its heading first, so that its filters are there to correct if the rest fails or is slow.
+ * @typedef {(query: Record<string, string>, steering: Promise<any>) => AsyncGenerator<import("./dom.js").Child>} Page
+ * @type {Record<string, [title: string, load: Page, parent?: string]>}
+ */
 const PAGES = {
   executions: ["Executions", executions],
-  execution: ["Executions", execution],
-  throttles: ["Throttled actions", throttles],
+  execution: ["Executions", execution, "executions"],
+  activities: ["Activities", activities],
+  throttles: ["Actions", throttles],
   audit: ["Audit log", audit],
   entries: ["Entries", entries],
   limiters: ["Limiters", limiters],
   semaphores: ["Semaphores", semaphores],
+  holders: ["Semaphores", holders, "semaphores"],
   quotas: ["Quotas", quotas],
+  changes: ["Changes", changes],
 };
+/** How long the last view may stay while the next one loads. */
+const PATIENCE_MS = 400;
 const REFRESH_MS = 2000;
 
 /** The last content that loaded, and the URL that it belongs to. */
@@ -32,18 +45,18 @@ let [timer, latest] = [0, 0];
 function sidebar(current) {
   const link = ([page, [title]]) => h("a", { href: to(page), "aria-current": title === current && "page" }, title);
   const links = Object.entries(PAGES)
-    .filter(([page]) => page !== "execution")
+    .filter(([, [, , parent]]) => !parent)
     .map(link);
   const { name, role, tenants } = session.access;
   const onchange = (event) =>
-    (location.hash = to(here().page === "execution" ? "executions" : here().page, {
+    (location.hash = to(PAGES[here().page]?.[2] ?? here().page, {
       tenant: event.target.value.trim(),
     }));
   const tenant = tenants.includes("*")
-    ? h("input", { value: session.tenant, onchange })
+    ? h("input", { name: "tenant", value: session.tenant, autocomplete: "off", onchange })
     : h(
         "select",
-        { onchange },
+        { autocomplete: "off", onchange },
         [...new Set([session.tenant, ...tenants].sort())].map((one) =>
           h("option", { selected: one === session.tenant }, one),
         ),
@@ -73,11 +86,18 @@ const brand = () =>
 function signIn(token) {
   session.signIn(token);
   shown = { hash: null, view: null };
-  refresh();
+  if (token) return refresh();
+  // The next person starts afresh, whether or not Weir answers.
+  clearTimeout(timer);
+  latest++;
+  history.replaceState(null, "", location.pathname);
+  document.title = "Weir";
+  document.getElementById("notice").replaceChildren();
+  askForToken();
 }
 
 function askForToken() {
-  show(signInForm());
+  update(document.getElementById("app"), h("div", { id: "app" }, signInForm()));
   document.querySelector("[name=token]").focus();
 }
 
@@ -98,33 +118,39 @@ function signInForm() {
   );
 }
 
-/** @param {...import("./dom.js").Child} children */
-const show = (...children) => update(document.getElementById("app"), h("div", { id: "app" }, children));
+/** @param {string} text @param {string} [id] @returns {Element} */
+const warning = (text, id) => h("p", { id, class: "callout bad", role: "alert" }, text);
 
-/** What is on screen stays there through an outage, marked as old. @param {Error} problem */
-function showProblem(problem) {
-  const main = document.querySelector("main");
-  const stale = main && shown.hash === location.hash;
-  const alert = h(
-    "p",
-    { id: "problem", class: "callout bad", role: "alert" },
-    stale && "This page is out of date. ",
-    problem.message,
-  );
-  if (stale) update(document.getElementById("problem"), alert);
-  else show(session.access && sidebar(""), h("main", {}, alert));
-}
-
-async function refresh() {
+/** @param {boolean} [unasked]  whether the clock called for it, rather than the person */
+async function refresh(unasked = false) {
   clearTimeout(timer);
   const [run, began, { page, query }] = [++latest, performance.now(), here()];
   const [title, load] = Object.hasOwn(PAGES, page) ? PAGES[page] : PAGES.executions;
+  const parts = [];
+  let [view, pauses] = [null, null];
+  const draw = (...last) => {
+    const problem = h("p", { id: "problem", role: "alert" });
+    const main = h("main", { "data-key": view }, h("div", { class: "banners" }, pauses, problem), parts, last);
+    update(document.getElementById("app"), h("div", { id: "app" }, session.access && sidebar(title), main), unasked);
+  };
+  const slow = setTimeout(() => {
+    if (run !== latest || shown.hash === location.hash) return;
+    shown.hash = null;
+    draw(h("p", { class: "card empty", "aria-busy": "true" }, query.text ? "Still searching…" : "Loading…"));
+  }, PATIENCE_MS);
   try {
-    session.access ??= await call("access/view");
-    const content = await load(query);
+    // Any token may ask this of any tenant, so a mistyped one leaves the box there to correct.
+    const access = session.access ?? (await call("access/view", {}, "default"));
     if (run !== latest) return;
-    const view = `${session.tenant} ${page} ${query.id ?? ""}`;
-    show(sidebar(title), h("main", { "data-key": view }, h("p", { id: "problem", role: "alert" }), content));
+    session.access = access;
+    pin({ tenant: session.tenant });
+    view = `${session.tenant} ${page} ${query.id ?? ""}`;
+    const steering = call("throttle/list");
+    const bannered = banner(steering).then((made) => (pauses = made));
+    for await (const part of load(query, steering)) parts.push(part);
+    await bannered;
+    if (run !== latest) return;
+    draw();
     document.title = `${query.id ?? title} · ${session.tenant} · Weir`;
     if (view !== shown.view) arrive(shown.view !== null);
     else if (query.cursor !== shown.cursor) scrollTo(0, 0);
@@ -132,11 +158,19 @@ async function refresh() {
   } catch (problem) {
     if (run !== latest) return;
     if (problem.status === 401) return askForToken();
-    showProblem(problem);
+    // What is on screen stays there through an outage, marked as old.
+    const stale = shown.hash === location.hash && document.getElementById("problem");
+    if (stale) update(stale, warning(`This page is out of date. ${problem.message}`, "problem"));
+    else {
+      shown.hash = null;
+      draw(warning(problem.message));
+    }
+  } finally {
+    clearTimeout(slow);
   }
   // A page that is slow to load asks less often.
   timer = setTimeout(
-    () => document.hidden || refresh(),
+    () => document.hidden || refresh(true),
     Math.min(Math.max(REFRESH_MS, 10 * (performance.now() - began)), 15_000),
   );
 }
@@ -144,11 +178,17 @@ async function refresh() {
 /** @param {boolean} navigated */
 function arrive(navigated) {
   if (navigated) document.querySelector("h1")?.focus();
+  document.querySelector(".sidebar [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   document.querySelector(".node[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
-// Left open through Back, a dialog would act on whichever tenant the URL now names.
-addEventListener("hashchange", () => document.getElementById("dialog").close());
-for (const event of ["hashchange", "weir:changed"]) addEventListener(event, refresh);
+addEventListener("hashchange", () => {
+  // A dialog and half-typed text belong to the view that was left.
+  document.getElementById("dialog").close();
+  const query = { ...here().query, tenant: session.tenant };
+  for (const input of document.querySelectorAll("#app input:not([name=token])")) input.value = query[input.name] ?? "";
+  refresh();
+});
+addEventListener("weir:changed", () => refresh());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 refresh();

@@ -29,13 +29,17 @@ export function svg(tag, attributes = {}, ...children) {
  * a selection and half-typed text alone. Nodes with different `data-key`s are never mistaken for each
  * other, so a focused button cannot come to mean another row.
  * @param {Node} shown @param {Node} wanted
+ * @param {boolean} [unasked]  whether the person does not expect it, so that rows under the pointer must stay put
  */
-export function update(shown, wanted) {
+export function update(shown, wanted, unasked = false) {
   if (shown.nodeName !== wanted.nodeName || shown.dataset?.key !== wanted.dataset?.key) {
     shown.replaceWith(wanted);
   } else if (!(shown instanceof Element)) {
     if (shown.data !== wanted.data) shown.data = wanted.data;
+  } else if (unasked && shown.matches("tbody:hover")) {
+    updateInPlace(shown, wanted);
   } else {
+    const { value } = wanted;
     updateAttributes(shown, wanted);
     const children = [...wanted.childNodes];
     const keyed = new Map(
@@ -46,10 +50,24 @@ export function update(shown, wanted) {
     children.forEach((child, position) => {
       const present = shown.childNodes[position];
       if (!present || (child.dataset?.key && !keyed.has(child.dataset.key))) shown.insertBefore(child, present ?? null);
-      else update(present, child);
+      else update(present, child, unasked);
     });
     while (shown.childNodes.length > children.length) shown.lastChild.remove();
+    // Once a person has used a control, its attributes no longer decide what it shows.
+    const isBeingTyped = shown.matches("input:focus");
+    if (shown.matches("input, select") && !isBeingTyped && shown.value !== value) shown.value = value;
   }
+}
+
+/** Adds and removes no row. One that has gone is greyed out. @param {Element} shown @param {Element} wanted */
+function updateInPlace(shown, wanted) {
+  const rows = new Map([...wanted.children].map((row) => [row.dataset.key, row]));
+  for (const row of [...shown.children]) {
+    if (rows.has(row.dataset.key)) update(row, rows.get(row.dataset.key));
+    else row.inert = true;
+    rows.delete(row.dataset.key);
+  }
+  shown.toggleAttribute("data-behind", rows.size > 0);
 }
 
 /** @param {Element} shown @param {Element} wanted */

@@ -1,16 +1,18 @@
-// An execution's activities as a graph, drawn downwards from those that come first.
+// An execution's activities as a graph, drawn in layers from those that come first.
 import { svg } from "./dom.js";
 import { changed } from "./place.js";
 import { icon, look } from "./status.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [204, 68, 20, 40, 24];
-/** A wider layer wraps, so that a fan-out scrolls down rather than sideways. */
+const [WIDTH, HEIGHT, GAP_ACROSS, GAP_ALONG, MARGIN] = [204, 68, 20, 40, 24];
+/** With a wider layer the graph runs from left to right, so that a fan-out scrolls down rather than sideways. */
 const MOST_COLUMNS = 3;
+/** A wider graph scrolls, since it could not be read if it shrank to fit. */
+const MOST_FITTED = 800;
 
 /** @typedef {{activity_id: string, action: string, status: string, after: string[]}} Activity */
 
-/** Each activity lies below all that it comes after. @param {Activity[]} activities @returns {Activity[][]} */
-function rows(activities) {
+/** Each activity lies in a later layer than all that it comes after. @param {Activity[]} activities @returns {Activity[][]} */
+function layered(activities) {
   const byId = new Map(activities.map((activity) => [activity.activity_id, activity]));
   const depths = new Map();
   const depth = (id) => {
@@ -31,11 +33,7 @@ function rows(activities) {
   };
   const layers = [];
   for (const activity of activities) (layers[depth(activity.activity_id)] ??= []).push(activity);
-  const wrap = (layer) =>
-    Array.from({ length: Math.ceil(layer.length / MOST_COLUMNS) }, (_, row) =>
-      layer.slice(row * MOST_COLUMNS, (row + 1) * MOST_COLUMNS),
-    );
-  return layers.flatMap(wrap);
+  return layers.filter(Boolean);
 }
 
 /** @param {string} text @param {number} most @returns {string} */
@@ -78,21 +76,29 @@ function onkeydown(event) {
 
 /** @param {Activity[]} activities @param {string} selected @returns {Element} */
 export function graph(activities, selected) {
-  const laidOut = rows(activities);
-  const span = (count) => count * (WIDTH + GAP_X) - GAP_X;
-  const width = span(Math.max(...laidOut.map((row) => row.length))) + 2 * MARGIN;
-  const height = laidOut.length * (HEIGHT + GAP_Y) - GAP_Y + 2 * MARGIN;
+  const laidOut = layered(activities);
+  const widest = Math.max(...laidOut.map((layer) => layer.length));
+  const sideways = widest > MOST_COLUMNS;
+  // Positions are worked out along the flow and across it, and `xy` turns them into the screen's.
+  const xy = (along, across) => (sideways ? [along, across] : [across, along]);
+  const [length, breadth] = xy(WIDTH, HEIGHT);
+  const span = (count) => count * (breadth + GAP_ACROSS) - GAP_ACROSS;
+  const [width, height] = xy(laidOut.length * (length + GAP_ALONG) - GAP_ALONG + 2 * MARGIN, span(widest) + 2 * MARGIN);
   const places = new Map();
-  laidOut.forEach((row, down) =>
-    row.forEach(({ activity_id }, across) => {
-      const x = (width - span(row.length)) / 2 + across * (WIDTH + GAP_X);
-      places.set(activity_id, { x, y: MARGIN + down * (HEIGHT + GAP_Y) });
+  laidOut.forEach((layer, depth) =>
+    layer.forEach(({ activity_id }, position) => {
+      const along = MARGIN + depth * (length + GAP_ALONG);
+      const across = MARGIN + (span(widest) - span(layer.length)) / 2 + position * (breadth + GAP_ACROSS);
+      const [x, y] = xy(along, across);
+      places.set(activity_id, { x, y, along, middle: across + breadth / 2 });
     }),
   );
   const edge = (before, id) => {
     const [from, into] = [places.get(before), places.get(id)];
-    const [x1, y1, x2, y2] = [from.x + WIDTH / 2, from.y + HEIGHT, into.x + WIDTH / 2, into.y];
-    const curve = `M${x1} ${y1}C${x1} ${y1 + GAP_Y * 0.6} ${x2} ${y2 - GAP_Y * 0.7} ${x2} ${y2 - 2}m-4 -6l4 6l4 -6`;
+    const [start, end] = [from.along + length, into.along - 2];
+    const bends = `${xy(start + GAP_ALONG * 0.6, from.middle)} ${xy(end - GAP_ALONG * 0.7, into.middle)}`;
+    const arrow = `m${xy(-6, -4)}l${xy(6, 4)}l${xy(-6, 4)}`;
+    const curve = `M${xy(start, from.middle)}C${bends} ${xy(end, into.middle)}${arrow}`;
     return svg("path", { class: [before, id].includes(selected) ? "edge near" : "edge", d: curve });
   };
   const edges = activities.map(({ activity_id, after }) =>
@@ -101,7 +107,14 @@ export function graph(activities, selected) {
   const nodes = laidOut.flat().map((one) => node(one, places.get(one.activity_id), one.activity_id === selected));
   return svg(
     "svg",
-    { class: "graph", width, viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Activities", onkeydown },
+    {
+      class: width > MOST_FITTED ? "graph" : "graph fitted",
+      width,
+      viewBox: `0 0 ${width} ${height}`,
+      role: "group",
+      "aria-label": "Activities",
+      onkeydown,
+    },
     svg("g", {}, edges),
     nodes,
   );

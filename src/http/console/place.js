@@ -14,6 +14,14 @@ export function to(page, query = {}) {
   return `#/${page}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
 }
 
+/** Writes a choice that was left open into the URL, with no step for Back. @param {Record<string, string>} choice */
+export function pin(choice) {
+  const { page, query } = here();
+  if (Object.entries(choice).some(([name, value]) => query[name] !== value)) {
+    history.replaceState(null, "", to(page, { ...query, ...choice }));
+  }
+}
+
 /** A link to this page with other filters, from its first row. @param {Record<string, any>} changes @returns {string} */
 export function changed(changes) {
   const { page, query } = here();

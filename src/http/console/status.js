@@ -25,6 +25,8 @@ const STATUSES = {
   sustained: ["Sustained", "bad", "warning", WARNING],
   flowing: ["Flowing", "good", "check", CHECK],
   at_limit: ["At its limit", "busy", "barred", BARRED],
+  waiting: ["Receiver away", "amber", "warning", WARNING],
+  overridden: ["Overridden", "busy", "arrow", `${RING}M8 11V5M5.5 7.5L8 5l2.5 2.5`],
   paused: ["Paused", "amber", "pause", `${RING}M6.5 5.5v5M9.5 5.5v5`],
 };
 

@@ -1,5 +1,4 @@
 // The parts that pages are made of.
-import { call } from "./api.js";
 import { h } from "./dom.js";
 import { changed, here, to } from "./place.js";
 import { look } from "./status.js";
@@ -44,6 +43,25 @@ export const when = (instant) => h("time", { datetime: instant }, utc(instant), 
 /** @param {string} id @returns {Element} */
 export const runLink = (id) => h("a", { class: "mono", href: to("execution", { id }) }, id);
 
+/** Text of any length, cut to a few lines. @param {?string} [text] @returns {Child} */
+export const prose = (text) => (text ? h("span", { class: "prose", title: text }, text) : "–");
+
+/** A count, as a link to the things counted. @param {number} value @param {string} href @returns {Child} */
+export const count = (value, href) => (value ? h("a", { href }, number(value)) : 0);
+
+/** @param {number} value @returns {string} */
+export const activityCount = (value) => `${number(value)} ${value === 1 ? "activity" : "activities"}`;
+
+/** Leaves out those that have no value. @param {Record<string, Child>} named @returns {Element} */
+export function facts(named) {
+  const known = Object.entries(named).filter(([, value]) => value);
+  return h(
+    "dl",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
 /** @param {string} title @param {string} about @param {...Child} tools @returns {Element} */
 export function heading(title, about, ...tools) {
   return h(
@@ -63,12 +81,15 @@ export function heading(title, about, ...tools) {
  * @returns {Element}
  */
 export function table(rows, keyOf, columns) {
-  const headings = Object.keys(columns).map((name) => h("th", { scope: "col" }, name));
+  const headings = Object.keys(columns).map((name) => h("th", { scope: "col", "data-column": name }, name));
+  // Rows of a log can be alike, so each key says how many came before it.
+  const seen = new Map();
+  const unique = (key) => `${seen.set(key, (seen.get(key) ?? 0) + 1).get(key)} ${key}`;
   const line = (row) =>
     h(
       "tr",
-      { "data-key": keyOf(row) },
-      Object.values(columns).map((cell) => h("td", {}, cell(row))),
+      { "data-key": unique(keyOf(row)) },
+      Object.entries(columns).map(([name, cell]) => h("td", { "data-column": name }, cell(row))),
     );
   return h(
     "div",
@@ -99,12 +120,22 @@ export function search(name, label) {
   const onchange = (event) => (location.hash = changed({ [name]: event.target.value.trim() }));
   return h("input", {
     type: "search",
+    autocomplete: "off",
     name,
     placeholder: label,
     "aria-label": label,
     value: here().query[name] ?? "",
     onchange,
   });
+}
+
+/** A filter with few values. @param {string} name @param {string} label @param {string[][]} choices  each value and its label @returns {Element} */
+export function picker(name, label, choices) {
+  const chosen = here().query[name] ?? "";
+  const all = choices.some(([value]) => value === chosen) ? choices : [...choices, [chosen, chosen]];
+  const options = all.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  const onchange = (event) => (location.hash = changed({ [name]: event.target.value }));
+  return h("select", { "aria-label": label, autocomplete: "off", onchange }, options);
 }
 
 /** @param {number} value @param {number} most @param {string} label @param {string} [tone] @returns {Element} */
@@ -125,50 +156,9 @@ export function empty(title, advice, example) {
     return h(
       "div",
       { class: "card empty" },
-      h("h2", {}, "Nothing matches"),
+      h("h2", {}, here().query.cursor ? "Nothing more matches" : "Nothing matches"),
       h("a", { href: to(here().page) }, "Clear the filters"),
     );
   }
   return h("div", { class: "card empty" }, h("h2", {}, title), h("p", {}, advice), h("pre", {}, example));
-}
-
-/** @param {string} text @param {boolean} failed */
-function notify(text, failed) {
-  const notice = h("p", { class: failed ? "bad" : "good" }, text);
-  document.getElementById("notice").replaceChildren(notice);
-  setTimeout(() => notice.remove(), failed ? 15_000 : 5_000);
-}
-
-/**
- * A button that asks first, and then makes one call.
- * @param {object} change
- * @param {string} change.label
- * @param {string} change.question
- * @param {string} change.consequence
- * @param {string} change.operation
- * @param {object} change.input
- * @param {(reply: any) => string} change.told  what to say afterwards
- * @param {() => Element} [change.fields]  inputs, which are added to `input` by name
- * @returns {Element}
- */
-export function action({ label, question, consequence, operation, input, told, fields }) {
-  const dialog = document.getElementById("dialog");
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    dialog.close();
-    try {
-      notify(told(await call(operation, { ...input, ...Object.fromEntries(new FormData(event.target)) })), false);
-    } catch (problem) {
-      notify(problem.message, true);
-    }
-    dispatchEvent(new Event("weir:changed"));
-  };
-  const onclick = () => {
-    const back = h("button", { type: "button", onclick: () => dialog.close() }, "Back");
-    const buttons = h("footer", {}, back, h("button", { class: "primary" }, label));
-    const title = h("h2", { id: "dialog-title" }, question);
-    dialog.replaceChildren(h("form", { onsubmit }, title, h("p", {}, consequence), fields?.(), buttons));
-    dialog.showModal();
-  };
-  return h("button", { type: "button", onclick }, label);
 }

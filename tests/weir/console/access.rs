@@ -2,8 +2,6 @@
 
 use super::*;
 
-const TOKEN: &str = "//input[@name='token']";
-
 #[tokio::test]
 #[ignore = "needs scripts/test --all"]
 async fn a_token_is_asked_for_and_decides_which_buttons_show() {
@@ -45,10 +43,19 @@ async fn a_token_is_asked_for_and_decides_which_buttons_show() {
         assert_eq!(browser.eval("sessionStorage.length").await, 0);
     }
 
-    // The URL still names a tenant that this token lacks, and its own is one choice away.
+    // The last person's tenant went with them.
     browser.fill(TOKEN, &format!("runner-secret{ENTER}")).await;
+    browser.counts(ROWS, 3).await;
+
+    // A link names a tenant that this token lacks, and its own is one choice away.
+    browser.open("executions?tenant=globex").await;
     browser.mentions("//*[@role='alert']", "tenant").await;
     browser.click("//option[.='acme']").await;
     browser.counts(ROWS, 3).await;
+
+    weir.replica.process.signal(Signal::SIGSTOP);
+    browser.click("//button[.='Sign out']").await;
+    assert_eq!(browser.eval("all('//main').length").await, 0);
+    weir.replica.process.signal(Signal::SIGCONT);
     browser.finish().await;
 }

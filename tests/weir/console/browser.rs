@@ -78,6 +78,16 @@ impl Browser {
         self.send("/refresh", json!({})).await.unwrap();
     }
 
+    pub async fn back(&self) {
+        self.send("/back", json!({})).await.unwrap();
+    }
+
+    pub async fn become_a_phone(&self) {
+        let screen = json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
+        self.send("/goog/cdp/execute", command).await.unwrap();
+    }
+
     /// The value of a JavaScript expression, in which `all(xpath)` lists elements.
     pub async fn eval(&self, expression: &str) -> Value {
         let script = format!(
@@ -120,6 +130,11 @@ impl Browser {
 
     pub async fn counts(&self, xpath: &str, count: usize) {
         self.until(&format!("all({xpath:?}).length"), json!(count)).await;
+    }
+
+    /// Waits until the control at `xpath` shows `value`.
+    pub async fn holds(&self, xpath: &str, value: &str) {
+        self.until(&format!("all({xpath:?})[0]?.value"), json!(value)).await;
     }
 
     pub async fn has_focus(&self, xpath: &str) {

@@ -4,7 +4,6 @@ use super::*;
 
 const KEYS: &str = "//tbody/tr/td[1]/span";
 const PREFIX: &str = "//input[@name='prefix']";
-const TEXT: &str = "//input[@name='text']";
 
 #[tokio::test]
 #[ignore = "needs scripts/test --all"]
@@ -14,6 +13,8 @@ async fn pages_start_empty_refresh_in_place_and_change_things() {
     for (page, example) in [
         ("executions", "weir activities start"),
         ("throttles", "[throttle]"),
+        ("activities", "weir activities start"),
+        ("changes", "weir actions pause"),
         ("audit", "weir actions dispatch"),
         ("limiters", "weir ratelimit acquire"),
         ("semaphores", "weir concurrency acquire"),
@@ -32,10 +33,10 @@ async fn pages_start_empty_refresh_in_place_and_change_things() {
     browser.shows("//td[1]/strong | //td[2]/a | //td[3] | //td[4]", &[MARKUP, "first", MARKUP, "2"]).await;
     browser.has_focus(PREFIX).await;
     browser.press(&format!("ert{ENTER}")).await;
-    browser.until("location.hash", json!("#/entries?prefix=alert")).await;
+    browser.until("location.hash", json!("#/entries?tenant=default&prefix=alert")).await;
 
     browser.click("//main//button[.='Release']").await;
-    browser.mentions("//dialog//h2", MARKUP).await;
+    browser.mentions("//dialog//dd", MARKUP).await;
     browser.counts(INJECTED, 0).await;
     browser.click("//dialog//button[.='Release']").await;
     browser.shows("//main//h2", &["Nothing matches"]).await;
@@ -45,11 +46,12 @@ async fn pages_start_empty_refresh_in_place_and_change_things() {
     weir.call("ratelimit/acquire", vendor.clone()).await;
     browser.click(&link("Limiters")).await;
     browser.shows("//td[3] | //td[4]", &["9 of 10", "Now"]).await;
-    for (duration, told) in [("soon", "duration"), ("30m", "Paused.")] {
-        browser.click("//main//button[.='Pause']").await;
-        browser.fill("//dialog//input", &format!("{duration}{ENTER}")).await;
-        browser.mentions("//*[@role='status']", told).await;
-    }
+    browser.click(&button("Pause")).await;
+    browser.fill(&field("duration"), &format!("soon{ENTER}")).await;
+    browser.mentions("//dialog[@open]//*[@role='alert']", "The duration").await;
+    browser.holds(&field("duration"), "soon").await;
+    browser.fill(&field("duration"), &format!("30m{ENTER}")).await;
+    browser.mentions(NOTICE, "Paused.").await;
     browser.mentions(ROWS, "Paused").await;
     assert_between(&weir.call("ratelimit/view", key("vendor")).await["retry_after"], 1500.0..=1800.0);
 
@@ -72,7 +74,7 @@ async fn ten_thousand_entries_are_paged_and_searched_across_scopes() {
         let fields = json!({"scope": scope, "definition_id": workflow, "label": format!("Alert {key}.")});
         json!({"op": "dedup/claim", "input": with(&claim(&format!("k{key:04}"), 3600), fields)})
     };
-    // The hundredth key is in two scopes, so the first page ends in a tie.
+    // The hundredth key is in two scopes.
     let mut calls: Vec<_> = (0..9999).map(|n| entry(n, (n % 3 == 0).then_some("constructor"))).collect();
     calls.push(entry(99, None));
     for calls in calls.chunks(100) {

@@ -3,8 +3,13 @@
 mod access;
 mod browser;
 mod entries;
+mod keys;
 mod oncall;
+mod places;
+mod recovery;
 mod runs;
+mod searches;
+mod waiting;
 
 use self::browser::*;
 use crate::support::input::*;
@@ -14,6 +19,10 @@ const ONE_EMAIL_AN_HOUR: &str = "[throttle]\nretry_min = '10m'\nretry_max = '20m
 const MARKUP: &str = r#"<img src=x onerror="document.title='ran'"><b>bold</b> &amp; </td>"#;
 const INJECTED: &str = "//main//img | //main//b | //dialog//img | //dialog//b";
 const ROWS: &str = "//tbody/tr";
+const TEXT: &str = "//input[@name='text']";
+const TOKEN: &str = "//input[@name='token']";
+const NOTICE: &str = "//*[@role='status']";
+const GO_AHEAD: &str = "//dialog[@open]//button[@class='primary' and not(@disabled)]";
 const PANEL: &str = "//section[@aria-label='Activity']";
 
 /// Makes the runs `sent`, `stuck` (throttled) and `broken` (failed, with markup in its error).
@@ -35,8 +44,37 @@ fn fact(name: &str) -> String {
     format!("{PANEL}//dt[.='{name}']/following-sibling::dd[1]")
 }
 
+fn button(label: &str) -> String {
+    format!("//main//button[.='{label}']")
+}
+
+/// The cells under a heading.
+fn column(name: &str) -> String {
+    format!("//td[@data-column='{name}']")
+}
+
+/// A field of the open dialog.
+fn field(name: &str) -> String {
+    format!("//dialog//input[@name='{name}']")
+}
+
 /// Presses a page's button, and then the one that confirms it.
 async fn confirm(browser: &Browser, label: &str) {
-    browser.click(&format!("//main//button[.='{label}']")).await;
-    browser.click(&format!("//dialog//button[.='{label}']")).await;
+    browser.click(&button(label)).await;
+    go_ahead(browser).await;
+}
+
+async fn go_ahead(browser: &Browser) {
+    browser.click(GO_AHEAD).await;
+    browser.counts("//dialog[@open]", 0).await;
+}
+
+/// The config of an action that is posted to `hook`.
+fn webhook(name: &str, hook: &Hook) -> String {
+    format!("[actions.{name}]\nkind = 'webhook'\ntenants = ['*']\nurl = '{}'\n", hook.url)
+}
+
+/// A dispatch of `action` on a pod, as the run `<rule>-<pod>`.
+fn violation(rule: &str, pod: &str, action: &str) -> Value {
+    json!({"rule": rule, "name": pod, "execution_id": format!("{rule}-{pod}"), "actions": [{"type": action}]})
 }

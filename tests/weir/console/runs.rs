@@ -127,3 +127,21 @@ async fn tab_to(browser: &Browser, xpath: &str) {
     }
     panic!("Tab does not reach {xpath}");
 }
+
+#[tokio::test]
+#[ignore = "needs scripts/test --all"]
+async fn parallel_steps_stand_in_one_layer() {
+    let weir = Service::start().await;
+    let steps: Vec<_> = (0..7).map(|n| format!("step-{n}")).collect();
+    weir.call("activities/start", start("fan", "root", "scan")).await;
+    for step in &steps {
+        weir.call("activities/start", with(&start("fan", step, "scan"), json!({"after": ["root"]}))).await;
+    }
+    weir.call("activities/start", with(&start("fan", "join", "scan"), json!({"after": steps}))).await;
+    let browser = Browser::start(&weir).await;
+
+    browser.open("execution?id=fan").await;
+    let layers = "Object.values(Object.groupBy(all('//*[@class=\"box\"]/@x'), (x) => x.value))";
+    browser.until(&format!("{layers}.map((layer) => layer.length)"), json!([1, 7, 1])).await;
+    browser.finish().await;
+}

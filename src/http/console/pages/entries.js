@@ -1,17 +1,18 @@
 import { call, session } from "../api.js";
+import { action } from "../dialog.js";
 import { h } from "../dom.js";
-import { listAcrossScopes, rowKey, scopeName, target } from "../scopes.js";
-import { action, ago, empty, heading, number, pager, runLink, search, table } from "../widgets.js";
+import { keyFacts, keyFilters, listKeys, rowKey, scopeName, target } from "../scopes.js";
+import { ago, empty, heading, number, pager, prose, runLink, table } from "../widgets.js";
 
 /** @typedef {import("../scopes.js").Row} Row */
 
 const EXAMPLE = "weir dedup claim --scope cid --key alert-42 --period 1h --label 'Disk full on db-1'";
 
-/** @param {Record<string, string>} query @returns {Promise<import("../dom.js").Child>} */
-export default async function entries({ text }) {
-  const matches =
-    text && ((row) => `${row.label ?? ""}\n${row.originating_execution_id}`.toLowerCase().includes(text.toLowerCase()));
-  const { rows, cursor, picker, note } = await listAcrossScopes("dedup/list", "entries", matches);
+/** @type {import("../app.js").Page} */
+export default async function* entries(query) {
+  const about = "An alert is suppressed while an entry holds its key. Each entry names the run that got there first.";
+  yield heading("Entries", about, await keyFilters("Key, label, owner or metadata"));
+  const { rows, cursor } = await listKeys("dedup/list", "entries", query);
   // Lists leave metadata out.
   const { results } = await call("batch", { calls: rows.map((row) => ({ op: "dedup/view", input: target(row) })) });
   results.forEach(({ body }, position) => (rows[position].metadata = body.metadata));
@@ -23,27 +24,23 @@ export default async function entries({ text }) {
       h("small", {}, scopeName(row)),
     ],
     "Claimed by": (row) => [runLink(row.originating_execution_id), h("small", {}, ago(row.claimed_at))],
-    Metadata: (row) => row.metadata ?? h("small", {}, "Not set"),
+    Metadata: (row) => (row.metadata == null ? h("small", {}, "Not set") : prose(row.metadata)),
     Suppressed: (row) => number(row.duplicates),
     Expires: (row) => [row.expires_at ? ago(row.expires_at) : "Never", row.leased && h("small", {}, "Leased")],
   };
-  if (session.mayChange()) columns.Actions = release;
-  const about = "An alert is suppressed while an entry holds its key. Each entry names the run that got there first.";
-  return [
-    heading("Entries", about, picker, search("prefix", "Key starts with"), search("text", "Label or owner contains")),
-    note,
-    rows.length === 0
-      ? empty("No entries yet", "The first claim of a key makes one.", EXAMPLE)
-      : table(rows, rowKey, columns),
-    pager(cursor),
-  ];
+  if (session.mayChange()) columns.Change = release;
+  yield rows.length === 0
+    ? empty("No entries yet", "The first claim of a key makes one.", EXAMPLE)
+    : table(rows, rowKey, columns);
+  yield pager(cursor);
 }
 
 /** @param {Row} row @returns {Element} */
 function release(row) {
   return action({
     label: "Release",
-    question: `Release ${row.label ?? row.key}?`,
+    question: "Release this entry?",
+    target: { ...keyFacts(row), Label: row.label, "Claimed by": row.originating_execution_id },
     consequence: "The next claim of this key will be an original, and will do the work again.",
     operation: "dedup/delete",
     input: { ...target(row), if_owner: row.originating_execution_id },

@@ -1,41 +1,30 @@
-import { call } from "../api.js";
+import { list } from "../api.js";
 import { h } from "../dom.js";
 import { to } from "../place.js";
 import { badge } from "../status.js";
-import { ago, chips, empty, heading, number, pager, runLink, search, table } from "../widgets.js";
+import { ago, chips, count, empty, heading, pager, runLink, search, table } from "../widgets.js";
 
 const EXAMPLE = "weir activities start --execution-id run-1 --activity-id notify --action send-email";
 
-/** @param {Record<string, string>} query @returns {Promise<import("../dom.js").Child>} */
-export default async function executions({ status, workflow, cursor }) {
-  const reply = await call("executions/list", { status, definition_id: workflow, cursor });
+/** @type {import("../app.js").Page} */
+export default async function* executions({ status, workflow, cursor }) {
   const onchange = (event) =>
-    event.target.value.trim() && (location.hash = to("execution", { id: event.target.value.trim() }));
-  const open = h("input", {
-    type: "search",
-    placeholder: "Open a run by its id",
-    "aria-label": "Open a run by its id",
-    onchange,
-  });
+    event.target.value.trim() && (location.hash = to("activities", { text: event.target.value.trim() }));
+  const label = "Find a run, target or error";
+  const find = h("input", { type: "search", placeholder: label, "aria-label": label, autocomplete: "off", onchange });
   const filter = chips("status", ["failed", "throttled", "in_progress", "succeeded", "cancelled"]);
-  return [
-    heading(
-      "Executions",
-      "Every run, newest first. Open one to see what it is waiting for.",
-      filter,
-      search("workflow", "Workflow"),
-      open,
-    ),
-    reply.executions.length === 0
-      ? empty("No executions yet", "A run appears here once it starts an activity, or dispatches an action.", EXAMPLE)
-      : table(reply.executions, (run) => run.execution_id, {
-          Status: (run) => badge(run.status),
-          Execution: (run) => runLink(run.execution_id),
-          Workflow: (run) => run.definition_id ?? "–",
-          Activities: (run) => number(run.activity_count),
-          Started: (run) => ago(run.created_at),
-          "Last change": (run) => ago(run.updated_at),
-        }),
-    pager(reply.next_cursor),
-  ];
+  const about = "Every run, newest first. Open one to see what it is waiting for.";
+  yield heading("Executions", about, filter, search("workflow", "Workflow"), find);
+  const page = await list("executions/list", "executions", { status, definition_id: workflow, cursor });
+  yield page.rows.length === 0
+    ? empty("No executions yet", "A run appears here once it starts an activity, or dispatches an action.", EXAMPLE)
+    : table(page.rows, (run) => run.execution_id, {
+        Status: (run) => badge(run.status),
+        Execution: (run) => runLink(run.execution_id),
+        Workflow: (run) => run.definition_id ?? "–",
+        Activities: (run) => count(run.activity_count, to("activities", { run: run.execution_id })),
+        Started: (run) => ago(run.created_at),
+        "Last change": (run) => ago(run.updated_at),
+      });
+  yield pager(page.cursor);
 }

@@ -1,20 +1,24 @@
 import { session } from "../api.js";
+import { action, field } from "../dialog.js";
 import { h } from "../dom.js";
-import { keyCell, listAcrossScopes, rowKey, target } from "../scopes.js";
+import { keyCell, keyFacts, keyFilters, listKeys, rowKey, target } from "../scopes.js";
 import { badge } from "../status.js";
-import { action, bar, duration, empty, heading, number, pager, search, table } from "../widgets.js";
+import { ago, bar, duration, empty, heading, number, pager, table } from "../widgets.js";
 
 const EXAMPLE = "weir ratelimit acquire --scope cid --key vendor --limit 10 --every 1m --max-wait 30s";
 const UNITS = { 1: "second", 60: "minute", 3600: "hour", 86400: "day" };
 
-/** @returns {Promise<import("../dom.js").Child>} */
-export default async function limiters() {
-  const { rows, cursor, picker, note } = await listAcrossScopes("ratelimit/list", "limiters");
+/** @type {import("../app.js").Page} */
+export default async function* limiters(query) {
+  yield heading("Limiters", "Headroom is how many calls would pass at once.", await keyFilters("Key contains"));
+  const { rows, cursor } = await listKeys("ratelimit/list", "limiters", query);
   const columns = {
     Limiter: keyCell,
     Rate: (row) => [
       `${number(row.limit)} per ${UNITS[row.every] ?? duration(row.every)}`,
       h("small", {}, row.tolerance),
+      row.overridden && badge("overridden"),
+      row.overridden_until && h("small", {}, "ends ", ago(row.overridden_until)),
     ],
     Headroom: (row) => bar(row.remaining, row.tolerance === "smooth" ? 1 : row.limit, "Calls that would pass now"),
     "Next slot": (row) => [
@@ -22,26 +26,72 @@ export default async function limiters() {
       row.paused_until && badge("paused"),
     ],
   };
-  if (session.mayChange()) columns.Actions = pause;
-  return [
-    heading("Limiters", "Headroom is how many calls would pass at once.", picker, search("prefix", "Key starts with")),
-    note,
-    rows.length === 0
-      ? empty("No limiters yet", "The first call makes one. It goes after five idle minutes.", EXAMPLE)
-      : table(rows, rowKey, columns),
-    pager(cursor),
-  ];
+  if (session.mayChange()) {
+    columns.Change = (row) => [
+      row.paused_until ? resume(row) : pause(row),
+      session.isAdmin && [override(row), row.overridden && clearOverride(row)],
+    ];
+  }
+  yield rows.length === 0
+    ? empty("No limiters yet", "The first call makes one. It goes after five idle minutes.", EXAMPLE)
+    : table(rows, rowKey, columns);
+  yield pager(cursor);
 }
 
 /** @param {import("../scopes.js").Row} row @returns {Element} */
 function pause(row) {
   return action({
     label: "Pause",
-    question: `Pause ${row.key}?`,
-    consequence: "Nobody passes until the pause ends, and it cannot be cut short. Waiting callers keep their order.",
-    fields: () => h("label", {}, "For how long", h("input", { name: "duration", value: "1m", required: true })),
+    question: "Pause this limiter?",
+    target: keyFacts(row),
+    consequence: "Nobody passes until the pause ends. Waiting callers keep their order.",
+    fields: () => field("duration", "For how long", { value: "1m", required: true }),
     operation: "ratelimit/pause",
     input: target(row),
     told: (reply) => (reply.paused ? "Paused." : "That limiter has expired."),
+  });
+}
+
+/** @param {import("../scopes.js").Row} row @returns {Element} */
+function resume(row) {
+  return action({
+    label: "Resume",
+    question: "Resume this limiter?",
+    target: keyFacts(row),
+    consequence: "Waiting callers go at their usual spacing, with no burst.",
+    operation: "ratelimit/resume",
+    input: target(row),
+    told: (reply) => (reply.resumed ? "Resumed." : "That pause had already ended."),
+  });
+}
+
+/** @param {import("../scopes.js").Row} row @returns {Element} */
+function override(row) {
+  return action({
+    label: "Override",
+    question: "Override this limiter's rate?",
+    target: keyFacts(row),
+    consequence: "This rate wins over the one that callers send.",
+    fields: () => [
+      field("limit", "Calls", { value: row.limit, required: true, inputmode: "numeric" }),
+      field("every", "In every", { value: `${row.every}s`, required: true }),
+      field("duration", "For how long", { placeholder: "Until it is cleared, or such as 30m" }),
+    ],
+    operation: "ratelimit/override",
+    input: target(row),
+    told: (reply) => (reply.overridden ? "Overridden." : "That limiter has expired."),
+  });
+}
+
+/** @param {import("../scopes.js").Row} row @returns {Element} */
+function clearOverride(row) {
+  return action({
+    label: "Clear override",
+    question: "Clear this limiter's override?",
+    target: keyFacts(row),
+    consequence: "The rate that callers send applies again.",
+    operation: "ratelimit/clear-override",
+    input: target(row),
+    told: (reply) => (reply.cleared ? "Cleared." : "That override had already ended."),
   });
 }

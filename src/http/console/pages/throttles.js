@@ -1,8 +1,10 @@
-import { call } from "../api.js";
+import { call, session } from "../api.js";
+import { action, field } from "../dialog.js";
 import { h } from "../dom.js";
+import { pause, resume } from "../pauses.js";
 import { to } from "../place.js";
 import { badge } from "../status.js";
-import { bar, empty, heading, number, table } from "../widgets.js";
+import { ago, bar, count, duration, empty, heading, table } from "../widgets.js";
 
 const EXAMPLE = '[throttle]\nlimits = { send-email = "4/min" }';
 
@@ -14,44 +16,96 @@ const ADVICE = {
   "Pace with a rate limit.": "Put a limiter before the action, so that runs wait their turn in order.",
 };
 
-/** @param {{sustained: boolean, throttled: number, used: number, rate_limit: ?string}} action @returns {string} */
-function status({ sustained, throttled, used, rate_limit }) {
+/** @param {Record<string, any>} action  as `throttle/list` gives it @returns {string} */
+function status({ paused, waiting_on, sustained, throttled, used, rate_limit }) {
+  if (paused) return "paused";
+  if (waiting_on) return "waiting";
   if (sustained) return "sustained";
   if (throttled) return "throttled";
   return used >= parseInt(rate_limit) ? "at_limit" : "flowing";
 }
 
-/** @returns {Promise<import("../dom.js").Child>} */
-export default async function throttles() {
-  const { actions } = await call("throttle/list");
-  const sustained = actions.filter((one) => one.sustained).map((one) => one.action);
-  return [
-    heading(
-      "Throttled actions",
-      "All of the tenant's workflows share each limit. What is over it waits, and is tried again.",
-    ),
-    actions.length === 0
-      ? empty("No action has a volume limit", "An operator sets them in the config file.", EXAMPLE)
-      : table(actions, (one) => one.action, {
-          Status: (one) => badge(status(one)),
-          Action: (one) => h("strong", {}, one.action),
-          "Rate limit": (one) => one.rate_limit ?? "None; its target holds it back",
-          "Used in this window": (one) =>
-            one.rate_limit && bar(one.used, parseInt(one.rate_limit), "Used", one.throttled ? "amber" : ""),
-          "Throttled now": (one) =>
-            one.throttled ? h("a", { href: to("executions", { status: "throttled" }) }, number(one.throttled)) : 0,
-        }),
+/** @type {import("../app.js").Page} */
+export default async function* throttles(_, steering) {
+  const [{ actions: held, pauses, overrides }, offered] = await Promise.all([steering, call("actions/list")]);
+  const own = (controls, name) => controls.find((control) => control.action === name);
+  const about = "All of the tenant's workflows share each limit. What is over it, or paused, waits.";
+  yield heading("Actions", about, session.isAdmin && [!own(pauses, "*") && pause("*"), pause()]);
+
+  const free = offered.actions.filter(({ type }) => !own(held, type)).map(({ type }) => ({ action: type }));
+  const actions = [...held, ...free].sort((a, b) => a.action.localeCompare(b.action));
+  const columns = {
+    Status: (one) => badge(status(one)),
+    Action: (one) => [
+      h("strong", {}, h("a", { href: to("activities", { action: one.action }) }, one.action)),
+      one.waiting_on &&
+        h("small", {}, one.waiting_on, one.retry_after && `; asked for ${duration(one.retry_after)} more`),
+    ],
+    "Rate limit": (one) => [one.rate_limit ?? "None", overridden(one, own(overrides, one.action))],
+    "Used in this window": (one) =>
+      one.rate_limit && bar(one.used, parseInt(one.rate_limit), "Used", one.throttled ? "amber" : ""),
+    "Waiting now": (one) => count(one.throttled, to("activities", { status: "throttled", action: one.action })),
+  };
+  if (session.isAdmin) {
+    columns.Change = (one) => [
+      own(pauses, one.action) || one.retry_after ? resume(one.action) : pause(one.action),
+      override(one),
+      one.overridden && clearOverride(one),
+    ];
+  }
+  yield actions.length === 0
+    ? empty("No action has a volume limit", "An operator sets them in the config file.", EXAMPLE)
+    : table(actions, (one) => one.action, columns);
+
+  const sustained = actions.filter((one) => status(one) === "sustained").map((one) => one.action);
+  yield (
     sustained.length > 0 &&
+    h(
+      "section",
+      { class: "card advice" },
+      h("h2", {}, `${sustained.join(", ")}: throttled without a break for over 15 minutes`),
+      h("p", {}, "Work is arriving faster than the limit lets it through, and may time out."),
       h(
-        "section",
-        { class: "card advice" },
-        h("h2", {}, `${sustained.join(", ")}: throttled without a break for over 15 minutes`),
-        h("p", {}, "Work is arriving faster than the limit lets it through, and may time out."),
-        h(
-          "ul",
-          {},
-          Object.entries(ADVICE).map(([what, how]) => h("li", {}, h("b", {}, what), " ", how)),
-        ),
+        "ul",
+        {},
+        Object.entries(ADVICE).map(([what, how]) => h("li", {}, h("b", {}, what), " ", how)),
       ),
-  ];
+    )
+  );
+}
+
+/** @param {Record<string, any>} one @param {Record<string, any>} [control] @returns {import("../dom.js").Child} */
+function overridden({ configured_rate_limit: configured }, control) {
+  const ends = control?.until && [", ends ", ago(control.until)];
+  return control && [" ", badge("overridden"), h("small", {}, `${configured ?? "None"} in the config file`, ends)];
+}
+
+/** @param {Record<string, any>} one @returns {Element} */
+function override({ action: name, rate_limit }) {
+  return action({
+    label: "Override",
+    question: "Override this action's limit?",
+    target: { Action: name },
+    consequence: "This limit wins over the config file's, and waiting activities try again at once.",
+    fields: () => [
+      field("rate_limit", "Limit", { value: rate_limit, placeholder: "Such as 10/min", required: true }),
+      field("duration", "For how long", { placeholder: "Until it is cleared, or such as 30m" }),
+    ],
+    operation: "throttle/override",
+    input: { action: name },
+    told: () => "Overridden.",
+  });
+}
+
+/** @param {Record<string, any>} one @returns {Element} */
+function clearOverride({ action: name, configured_rate_limit: configured }) {
+  return action({
+    label: "Clear override",
+    question: "Clear this action's override?",
+    target: { Action: name },
+    consequence: configured ? `The config file's limit of ${configured} applies again.` : "It will have no limit.",
+    operation: "throttle/clear-override",
+    input: { action: name },
+    told: (reply) => (reply.cleared ? "Cleared." : "That override had already ended."),
+  });
 }

@@ -1,0 +1,82 @@
+// @ts-check
+import { list, session } from "../api.js";
+import { h } from "../dom.js";
+import { changed, to } from "../place.js";
+import { bulkRemedies, remedy } from "../remedies.js";
+import { badge, look } from "../status.js";
+import { outcome } from "../waiting.js";
+import { activityCount, ago, chips, empty, heading, pager, picker, prose, search, table } from "../widgets.js";
+
+/** @typedef {import("../dom.js").Child} Child */
+/** @typedef {import("../waiting.js").Activity} Activity */
+
+const EXAMPLE = "weir activities start --execution-id run-1 --activity-id notify --action send-email";
+const STATUSES = ["failed", "timed_out", "throttled", "queued", "in_progress", "succeeded", "cancelled"];
+const AGES = [
+  ["", "Any time"],
+  ["15m", "Last 15 minutes"],
+  ["1h", "Last hour"],
+  ["24h", "Last 24 hours"],
+];
+
+/** @param {string} name @param {string} [value] @returns {Child} a link that adds to the filter */
+const narrow = (name, value) =>
+  value && h("a", { href: changed({ [name]: value }), title: `Only this ${name}` }, value);
+
+/** @type {Record<string, (activity: Activity) => Child>} */
+const COLUMNS = {
+  Status: (one) => [badge(one.status), h("small", {}, ago(one.updated_at))],
+  Action: (one) => [h("strong", {}, narrow("action", one.action)), h("small", {}, narrow("rule", one.rule))],
+  "Target and run": ({ target, execution_id: id, activity_id: activity }) => [
+    target && h("span", { class: "mono" }, target),
+    h("small", {}, h("a", { class: "mono", href: to("execution", { id, activity }) }, id)),
+  ],
+  "Error or result": (one) => prose(outcome(one)),
+};
+
+/** @param {Record<string, string>} query @returns {AsyncGenerator<Child>} */
+export default async function* activities({ status, action, rule, workflow, run, text, since, cursor }) {
+  yield heading(
+    "Activities",
+    "Every action of every run, newest first.",
+    chips("status", STATUSES),
+    picker("since", "Since", AGES),
+    h(
+      "div",
+      { class: "tools" },
+      search("text", "Target, error or id contains"),
+      search("action", "Action"),
+      search("rule", "Rule"),
+      search("workflow", "Workflow"),
+      search("run", "Run"),
+    ),
+  );
+  const filter = { status, action, rule, definition_id: workflow, execution_id: run, search: text, since };
+  const page = await list("activities/list", "activities", { ...filter, cursor });
+  if (page.rows.length === 0) {
+    yield empty("No activities yet", "One appears here once a runner starts it, or it is dispatched.", EXAMPLE);
+    return;
+  }
+
+  const inWords = {
+    Status: status && look(status).label,
+    Action: action,
+    Rule: rule,
+    Workflow: workflow,
+    Run: run,
+    Containing: text,
+    Since: AGES.find(([age]) => age && age === since)?.[1] ?? since,
+  };
+  const total = page.total ?? (cursor || page.cursor ? null : page.rows.length);
+  const isFiltered = Object.values(filter).some(Boolean);
+  yield h(
+    "div",
+    { class: "summary" },
+    h("p", {}, total === null ? "More than one page of activities" : activityCount(total)),
+    session.mayChange() &&
+      (isFiltered ? bulkRemedies(filter, inWords) : h("small", {}, "Filter them to retry or cancel many at once")),
+  );
+  const columns = session.mayChange() ? { ...COLUMNS, Change: remedy } : COLUMNS;
+  yield table(page.rows, (one) => JSON.stringify([one.execution_id, one.activity_id]), columns);
+  yield pager(page.cursor);
+}

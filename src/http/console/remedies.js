@@ -1,0 +1,107 @@
+// @ts-check
+// Retrying and cancelling: one activity, or all that match a filter.
+import { session } from "./api.js";
+import { action, checkbox } from "./dialog.js";
+import { h } from "./dom.js";
+import { activityCount, number } from "./widgets.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+/** @typedef {{matched: number, changed: number, skipped: number, skipped_because: Record<string, number>}} Tally */
+
+const RETRIABLE = ["failed", "timed_out"];
+const CANCELLABLE = ["queued", "throttled"];
+
+/** @type {Record<string, string>} */
+const SKIPPED = {
+  superseded: "since done by a later run",
+  unknown_outcome: "of unknown outcome",
+  pending: "already pending again",
+  forbidden: "of an action that your token may not use",
+};
+
+/** @param {import("./waiting.js").Activity} activity @returns {Child} the button that suits it, if any */
+export function remedy({ execution_id, activity_id, action: name, status, rule, target, error }) {
+  if (!session.mayChange(rule && name)) return null;
+  const which = {
+    target: { Action: name, Target: target, Run: execution_id, Activity: activity_id },
+    input: { execution_id, activity_id },
+  };
+  if (CANCELLABLE.includes(status)) {
+    return action({
+      ...which,
+      label: "Cancel",
+      confirm: "Cancel the activity",
+      question: "Cancel this activity?",
+      consequence: "It will not run.",
+      operation: "activities/cancel",
+      told: () => "Cancelled.",
+    });
+  }
+  if (!RETRIABLE.includes(status)) return null;
+  const warning = error?.startsWith("outcome unknown")
+    ? " Its last try may have worked, so check the target first."
+    : "";
+  const itself = { execution_id, status, action: name, search: activity_id };
+  return action({
+    ...which,
+    label: "Retry",
+    question: "Retry this activity?",
+    consequence: rule ? `Weir will perform it again.${warning}` : "It is queued until its runner starts it again.",
+    preview: rule ? { operation: "activities/retry-all", input: itself, read: warnIfSuperseded } : undefined,
+    operation: "activities/retry",
+    told: ({ superseded_by: later }) => `Queued again${later ? `, though run ${later.execution_id} has done it` : ""}.`,
+  });
+}
+
+/** @param {Tally} tally @returns {{text: Child}} */
+function warnIfSuperseded({ matched, skipped_because: { superseded } }) {
+  const text = `A later run ${superseded === matched ? "has" : "may have"} already done this. A retry does it again.`;
+  return { text: superseded > 0 && h("p", { class: "callout amber" }, text) };
+}
+
+/**
+ * The buttons for all that match.
+ * @param {Record<string, string | undefined>} filter  as Weir takes it
+ * @param {Record<string, Child>} target  the same, in words
+ * @returns {Child}
+ */
+export function bulkRemedies(filter, target) {
+  /** @param {string} verb @param {string} done @param {string} unsuited @param {string} consequence @param {() => Child} [fields] */
+  const button = (verb, done, unsuited, consequence, fields) => {
+    const call = { operation: `activities/${verb.toLowerCase()}-all`, input: filter };
+    return action({
+      ...call,
+      label: `${verb} all`,
+      confirm: `${verb} these activities`,
+      question: `${verb} all that match?`,
+      target,
+      consequence,
+      fields,
+      preview: { ...call, read: (tally) => forecast(tally, done, { ...SKIPPED, status: unsuited }) },
+      told: ({ changed, skipped }) =>
+        `${activityCount(changed)} ${done}${skipped ? `, ${number(skipped)} skipped` : ""}.`,
+    });
+  };
+  const suits = (/** @type {string[]} */ statuses) => !filter.status || statuses.includes(filter.status);
+  const unknown = () => checkbox("include_unknown", "Also those whose last try may have worked");
+  return [
+    suits(RETRIABLE) &&
+      button(
+        "Retry",
+        "retried",
+        "neither failed nor timed out",
+        "Weir performs its own again. A runner's waits for its runner.",
+        unknown,
+      ),
+    suits(CANCELLABLE) && button("Cancel", "cancelled", "not waiting", "They will not run."),
+  ];
+}
+
+/** @param {Tally} tally @param {string} done @param {Record<string, string>} causes @returns {{text: Child, pointless: boolean}} */
+function forecast({ matched, skipped, skipped_because }, done, causes) {
+  const skips = Object.entries(skipped_because)
+    .filter(([, count]) => count)
+    .map(([cause, count]) => h("small", {}, `Skips ${number(count)} ${causes[cause] ?? cause}`));
+  const headline = h("strong", {}, `${activityCount(matched - skipped)} will be ${done}`);
+  return { text: h("p", { class: "callout busy" }, headline, skips), pointless: matched === skipped };
+}
