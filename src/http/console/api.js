@@ -3,6 +3,7 @@ import { here } from "./place.js";
 
 const TOKEN = "weir-token";
 export const PAGE = 100;
+const SILENCE_MS = 20_000;
 /** As on the command line. */
 const [REPEAT_FOR_MS, REPEAT_PAUSE_MS] = [30_000, 250];
 /** What the console calls the fields that Weir's errors name. */
@@ -55,18 +56,34 @@ export async function call(operation, input = {}, tenant = session.tenant) {
   // Encoding changes no valid name or token, and lets Weir, rather than the browser, refuse any other.
   const headers = { "weir-tenant": encodeURIComponent(tenant) };
   if (session.hasToken) headers.authorization = `Bearer ${sessionStorage.getItem(TOKEN).replace(/[^ -~]/g, "?")}`;
-  let response, reply;
-  try {
-    const request = { method: "POST", headers, body: JSON.stringify(input), signal: AbortSignal.timeout(20_000) };
-    response = await fetch(`v1/${operation}`, request);
-    reply = await response.json();
-  } catch {
+  const { status, reply } = await post(operation, headers, input).catch(() => {
     throw new Problem(503, "Weir does not answer.");
-  }
+  });
   // The detail of a 503 is advice for programs.
-  if (response.status >= 500) throw new Problem(503, "Weir is busy, or cannot reach Redis.");
-  if (!response.ok) throw new Problem(response.status, inPlainWords(reply.detail ?? response.statusText));
+  if (status >= 500) throw new Problem(503, "Weir is busy, or cannot reach Redis.");
+  if (status !== 200) throw new Problem(status, inPlainWords(reply.detail ?? `The answer was ${status}.`));
   return reply;
+}
+
+/**
+ * A long call gets its 200 early and then heartbeats. So only silence ends the wait, and a failure is in the body.
+ * @param {string} operation @param {Record<string, string>} headers @param {object} input
+ * @returns {Promise<{status: number, reply: any}>}
+ */
+async function post(operation, headers, input) {
+  const silence = new AbortController();
+  const giveUpLater = () => setTimeout(() => silence.abort(), SILENCE_MS);
+  let [timer, body] = [giveUpLater(), ""];
+  const request = { method: "POST", headers, body: JSON.stringify(input), signal: silence.signal };
+  const response = await fetch(`v1/${operation}`, request);
+  const write = (text) => {
+    clearTimeout(timer);
+    [timer, body] = [giveUpLater(), body + text];
+  };
+  await response.body.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream({ write }));
+  clearTimeout(timer);
+  const reply = JSON.parse(body);
+  return { status: reply.code ? reply.status : response.status, reply };
 }
 
 /** @param {string} detail @returns {string} */

@@ -111,6 +111,7 @@ function ask({ label, confirm, question, target, consequence, operation, input, 
   });
   dialog.replaceChildren(form);
   dialog.showModal();
+  form.querySelector("input")?.select();
   if (preview) foresee(preview);
 }
 

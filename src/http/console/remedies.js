@@ -13,9 +13,10 @@ const CANCELLABLE = ["queued", "throttled"];
 
 /** @type {Record<string, string>} */
 const SKIPPED = {
-  superseded: "since done by a later run",
+  superseded: "that a later run has done, or will do",
   unknown_outcome: "of unknown outcome",
   pending: "already pending again",
+  queue_full: "that the queue has no room for",
   forbidden: "of an action that your token may not use",
 };
 

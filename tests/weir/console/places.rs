@@ -40,8 +40,8 @@ async fn controls_links_and_dialogs_name_the_tenant_in_force() {
     browser.click(&button("Release")).await;
     browser.shows("//dialog//dd[position() < 5]", &["beta", "Whole tenant", "alert", "Beta's"]).await;
     go_ahead(&browser).await;
-    assert_eq!(beta.call("dedup/view", key("alert")).await["found"], false);
-    assert_eq!(acme.call("dedup/view", key("alert")).await["found"], true);
+    assert_eq!(beta.call("dedup/view", key("alert")).await["exists"], false);
+    assert_eq!(acme.call("dedup/view", key("alert")).await["exists"], true);
 
     // Someone with one tenant never chooses it, and their links still work for a colleague.
     browser.click("//button[.='Sign out']").await;

@@ -82,7 +82,9 @@ async fn an_admin_pauses_cancels_resumes_and_retries_through_haproxy() {
     browser.counts(ROWS, 62).await;
     browser.click(&link("Failed")).await;
     browser.click(&button("Retry all")).await;
-    browser.shows(PREVIEW, &["39 activities will be retriedSkips 1 since done by a later run"]).await;
+    browser
+        .shows(PREVIEW, &["39 activities will be retriedSkips 1 that a later run has done, or will do"])
+        .await;
     because(&browser, "receiver fixed").await;
     until_there_are(&weir, 41, json!({"status": "succeeded"})).await;
     assert_eq!(hook.count(), 40 + 2 + 39);
@@ -95,7 +97,7 @@ async fn an_admin_pauses_cancels_resumes_and_retries_through_haproxy() {
 
     browser.open("audit?text=bad").await;
     browser.shows(&column("Result"), &["Cancelled"; 20]).await;
-    browser.mentions(ROWS, "dana").await;
+    browser.mentions(ROWS, "cancelled by dana").await;
     browser.finish().await;
 }
 
@@ -112,7 +114,7 @@ async fn a_change_is_repeated_while_redis_is_slow_and_acts_once() {
     {
         browser.open(view).await;
         browser.click(&button(label)).await;
-        weir.redis.signal(Signal::SIGSTOP);
+        weir.redis.servers()[0].freeze();
         browser.eval("performance.clearResourceTimings()").await;
         browser.click(GO_AHEAD).await;
         let refused = "performance.getEntriesByType('resource')
@@ -121,10 +123,10 @@ async fn a_change_is_repeated_while_redis_is_slow_and_acts_once() {
         browser.shows("//dialog[@open]//button", &["Back", "Working…"]).await;
         browser.mentions("//main//*[@role='alert']", "Weir is busy, or cannot reach Redis.").await;
         assert!(!text(&browser.eval("document.body.innerText").await).contains("request_id"));
-        weir.redis.signal(Signal::SIGCONT);
+        weir.redis.servers()[0].thaw();
         browser.shows(NOTICE, &[told]).await;
     }
-    assert_eq!(weir.call("dedup/view", key("alert")).await["found"], false);
+    assert_eq!(weir.call("dedup/view", key("alert")).await["exists"], false);
     assert_eq!(weir.activity(&ids("broken", "a")).await["status"], "queued");
     browser.finish().await;
 }

@@ -101,11 +101,11 @@ async fn a_graph_of_200_is_laid_out_and_worked_by_keyboard() {
 
     tab_to(&browser, "//button[.='Retry']").await;
     browser.press(ENTER).await;
-    browser.has_focus("//dialog//button[.='Back']").await;
+    browser.has_focus(&field("reason")).await;
     browser.press(ESCAPE).await;
     browser.has_focus("//main//button[.='Retry']").await;
     assert_eq!(weir.activity(&ids("big", "n198")).await["status"], "failed");
-    browser.press(&[ENTER, TAB, ENTER].concat()).await;
+    browser.press(&[ENTER, ENTER].concat()).await;
     weir.until_status(&ids("big", "n198"), "queued").await;
 
     browser.open("execution?id=big&activity=n7").await;
