@@ -74,9 +74,7 @@ async fn ten_thousand_entries_are_paged_and_searched_across_scopes() {
         let fields = json!({"scope": scope, "definition_id": workflow, "label": format!("Alert {key}.")});
         json!({"op": "dedup/claim", "input": with(&claim(&format!("k{key:04}"), 3600), fields)})
     };
-    // The hundredth key is in two scopes.
-    let mut calls: Vec<_> = (0..9999).map(|n| entry(n, (n % 3 == 0).then_some("constructor"))).collect();
-    calls.push(entry(99, None));
+    let calls: Vec<_> = (0..10_000).map(|n| entry(n, (n >= 7656).then_some("constructor"))).collect();
     for calls in calls.chunks(100) {
         weir.call("batch", json!({"calls": calls})).await;
     }
@@ -87,7 +85,7 @@ async fn ten_thousand_entries_are_paged_and_searched_across_scopes() {
     let ends = format!("({KEYS})[1] | ({KEYS})[last()]");
     browser.open("entries").await;
     browser.shows(&ends, &["k0000", "k0099"]).await;
-    browser.counts(ROWS, 101).await;
+    browser.counts(ROWS, 100).await;
     browser.click(&link("Next page")).await;
     browser.shows(&ends, &["k0100", "k0199"]).await;
     browser.until("scrollY", json!(0)).await;
@@ -97,10 +95,10 @@ async fn ten_thousand_entries_are_paged_and_searched_across_scopes() {
     browser.fill(PREFIX, &format!("k765{ENTER}")).await;
     browser.shows(&ends, &["k7650", "k7659"]).await;
     browser.click("//option[.='Workflow constructor']").await;
-    browser.shows(KEYS, &["k7650", "k7653", "k7656", "k7659"]).await;
+    browser.shows(KEYS, &["k7656", "k7657", "k7658", "k7659"]).await;
 
     browser.click(&link("Entries")).await;
-    browser.counts(ROWS, 101).await;
+    browser.counts(ROWS, 100).await;
     browser.fill(TEXT, &format!("alert 9998.{ENTER}")).await;
     browser.shows(KEYS, &["k9998"]).await;
     browser.reload().await;

@@ -68,13 +68,20 @@ export default async function* activities({ status, action, rule, workflow, run,
     Since: AGES.find(([age]) => age && age === since)?.[1] ?? since,
   };
   const total = page.total ?? (cursor || page.cursor ? null : page.rows.length);
-  const isFiltered = Object.values(filter).some(Boolean);
+  const summary = Object.entries(inWords).flatMap(([name, value]) => (value ? `${name}: ${value}` : []));
   yield h(
     "div",
     { class: "summary" },
-    h("p", {}, total === null ? "More than one page of activities" : activityCount(total)),
+    h(
+      "p",
+      {},
+      total === null ? "More than one page of activities" : activityCount(total),
+      h("small", {}, summary.join(" · ")),
+    ),
     session.mayChange() &&
-      (isFiltered ? bulkRemedies(filter, inWords) : h("small", {}, "Filter them to retry or cancel many at once")),
+      (summary.length > 0
+        ? bulkRemedies(filter, inWords)
+        : h("small", {}, "Filter them to retry or cancel many at once")),
   );
   const columns = session.mayChange() ? { ...COLUMNS, Change: remedy } : COLUMNS;
   yield table(page.rows, (one) => JSON.stringify([one.execution_id, one.activity_id]), columns);

@@ -14,8 +14,8 @@ export default async function* holders({ id: key, scope = TENANT_WIDE }) {
   const semaphore = { key, ...scopeNamed(scope) };
   const back = h("a", { href: to("semaphores") }, "← Semaphores");
   yield h("header", {}, back, h("h1", { tabindex: -1 }, key), h("p", {}, scopeName(semaphore)));
-  const { holders = [], held, limit, waiting } = await call("concurrency/view", semaphore);
-  if (holders.length === 0) {
+  const { exists, holders, held, limit, waiting } = await call("concurrency/view", semaphore);
+  if (!exists || held === 0) {
     yield h("div", { class: "card empty" }, h("h2", {}, "No permit is out"));
     return;
   }
@@ -27,8 +27,7 @@ export default async function* holders({ id: key, scope = TENANT_WIDE }) {
     "Lease ends": (holder) => ago(holder.expires_at),
   };
   if (session.mayChange()) columns.Change = (holder) => release(semaphore, holder);
-  const cut = holders.length < held && ` The first ${number(holders.length)} are shown.`;
-  yield h("p", {}, `${number(held)} of ${number(limit)} permits out, and ${number(waiting)} waiting.`, cut);
+  yield h("p", {}, `${number(held)} of ${number(limit)} permits out, and ${number(waiting)} waiting.`);
   yield table(holders, (holder) => holder.permit, columns);
 }
 
