@@ -13,7 +13,7 @@ import quotas from "./pages/quotas.js";
 import semaphores from "./pages/semaphores.js";
 import throttles from "./pages/throttles.js";
 import { banner } from "./pauses.js";
-import { here, pin, to } from "./place.js";
+import { changed, here, pin, to } from "./place.js";
 
 /**
  * A page yields its heading first, so that its filters are there to correct if the rest fails or is slow.
@@ -127,7 +127,7 @@ async function refresh(unasked = false) {
   const [run, began, { page, query }] = [++latest, performance.now(), here()];
   const [title, load] = Object.hasOwn(PAGES, page) ? PAGES[page] : PAGES.executions;
   const parts = [];
-  let [view, pauses] = [null, null];
+  let view, pauses, bannered;
   const draw = (...last) => {
     const problem = h("p", { id: "problem", role: "alert" });
     const main = h("main", { "data-key": view }, h("div", { class: "banners" }, pauses, problem), parts, last);
@@ -135,6 +135,8 @@ async function refresh(unasked = false) {
   };
   const slow = setTimeout(() => {
     if (run !== latest || shown.hash === location.hash) return;
+    // Turning a page or choosing an activity keeps what is there, and so the focus.
+    if (shown.hash && shown.filters === changed({ activity: null }) && !query.text) return;
     shown.hash = null;
     draw(h("p", { class: "card empty", "aria-busy": "true" }, query.text ? "Still searching…" : "Loading…"));
   }, PATIENCE_MS);
@@ -146,7 +148,7 @@ async function refresh(unasked = false) {
     pin({ tenant: session.tenant });
     view = `${session.tenant} ${page} ${query.id ?? ""}`;
     const steering = call("throttle/list");
-    const bannered = banner(steering).then((made) => (pauses = made));
+    bannered = banner(steering).then((made) => (pauses = made));
     for await (const part of load(query, steering)) parts.push(part);
     await bannered;
     if (run !== latest) return;
@@ -154,8 +156,9 @@ async function refresh(unasked = false) {
     document.title = `${query.id ?? title} · ${session.tenant} · Weir`;
     if (view !== shown.view) arrive(shown.view !== null);
     else if (query.cursor !== shown.cursor) scrollTo(0, 0);
-    shown = { hash: location.hash, view, cursor: query.cursor };
+    shown = { hash: location.hash, view, cursor: query.cursor, filters: changed({ activity: null }) };
   } catch (problem) {
+    await bannered;
     if (run !== latest) return;
     if (problem.status === 401) return askForToken();
     // What is on screen stays there through an outage, marked as old.

@@ -111,7 +111,9 @@ function ask({ label, confirm, question, target, consequence, operation, input, 
   });
   dialog.replaceChildren(form);
   dialog.showModal();
-  form.querySelector("input")?.select();
+  const first = [...form.querySelectorAll("input")].find((one) => one.type === "text");
+  first?.focus();
+  first?.select();
   if (preview) foresee(preview);
 }
 

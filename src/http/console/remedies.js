@@ -91,7 +91,7 @@ export function bulkRemedies(filter, target) {
         "Retry",
         "retried",
         "neither failed nor timed out",
-        "Weir performs its own again. A runner's waits for its runner.",
+        "Weir performs the dispatched ones again. The others wait for their runners.",
         unknown,
       ),
     suits(CANCELLABLE) && button("Cancel", "cancelled", "not waiting", "They will not run."),

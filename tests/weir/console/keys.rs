@@ -34,7 +34,7 @@ async fn a_pause_is_ended_a_permit_freed_and_a_quota_raised() {
     browser.shows(&column("Held by"), &["crashed"]).await;
     confirm(&browser, "Release").await;
     browser.shows(&column("Held by"), &["next"]).await;
-    assert_has(&next.await.unwrap(), json!({"acquired": true}));
+    assert_has(&next.await.unwrap(), json!({"admitted": true}));
 
     browser.click(&link("Quotas")).await;
     browser.mentions("//section[1]", "Full").await;

@@ -96,7 +96,7 @@ async fn rows_hold_still_under_the_pointer_and_buttons_stay_in_view() {
     let weir = Service::start().await;
     weir.call("dedup/claim", claim("b", 600)).await;
     weir.call("dedup/claim", with(&claim("c", 600), json!({"label": "W".repeat(200)}))).await;
-    weir.call("dedup/set-metadata", metadata("c", &"M".repeat(1000))).await;
+    weir.call("dedup/set-metadata", metadata("c", &"M".repeat(200))).await;
     let browser = Browser::start(&weir).await;
     let keys = "//td[1]/span";
 

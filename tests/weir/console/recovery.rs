@@ -95,7 +95,7 @@ async fn an_admin_pauses_cancels_resumes_and_retries_through_haproxy() {
     browser.shows(&column("Who"), &["dana"; 4]).await;
     browser.shows(&column("Reason"), &["receiver fixed", "–", "bad rule", MARKUP]).await;
 
-    browser.open("audit?text=bad").await;
+    browser.open("audit?text=bad+rule").await;
     browser.shows(&column("Result"), &["Cancelled"; 20]).await;
     browser.mentions(ROWS, "cancelled by dana").await;
     browser.finish().await;

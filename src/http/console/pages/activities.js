@@ -29,7 +29,7 @@ const COLUMNS = {
   Action: (one) => [h("strong", {}, narrow("action", one.action)), h("small", {}, narrow("rule", one.rule))],
   "Target and run": ({ target, execution_id: id, activity_id: activity }) => [
     target && h("span", { class: "mono" }, target),
-    h("small", {}, h("a", { class: "mono", href: to("execution", { id, activity }) }, id)),
+    h("small", {}, h("a", { class: "mono", href: to("execution", { id, activity }) }, id), !target && ` · ${activity}`),
   ],
   "Error or result": (one) => prose(outcome(one)),
 };
