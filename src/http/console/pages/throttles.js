@@ -42,9 +42,9 @@ export default async function* throttles(_, steering) {
         h("small", {}, one.waiting_on, one.retry_after && `; asked for ${duration(one.retry_after)} more`),
     ],
     "Rate limit": (one) => [one.rate_limit ?? "None", overridden(one, own(overrides, one.action))],
-    "Used in this window": (one) =>
+    "Used now": (one) =>
       one.rate_limit && bar(one.used, parseInt(one.rate_limit), "Used", one.throttled ? "amber" : ""),
-    "Waiting now": (one) => count(one.throttled, to("activities", { status: "throttled", action: one.action })),
+    Waiting: (one) => count(one.throttled, to("activities", { status: "throttled", action: one.action })),
   };
   if (session.isAdmin) {
     columns.Change = (one) => [
