@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
+use schemars::{
+    JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, transform::transform_subschemas,
+};
 use serde_json::{Map, Value, json};
 
 use super::sources::PATH;
@@ -39,7 +41,7 @@ pub fn document() -> Value {
                 "tenant": header("Weir-Tenant", "By default the token's only tenant, else `default`.", Tenant::schema()),
                 "idempotency": header("Idempotency-Key", "The default of `request_id`.", Id::schema()),
             },
-            "schemas": {"Problem": Problem::json_schema(&mut schemas)},
+            "schemas": {"Problem": reply(Problem::json_schema(&mut schemas))},
         },
     })
 }
@@ -61,10 +63,23 @@ fn path(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         ],
         "requestBody": {"content": {"application/json": body}},
         "responses": {
-            "200": {"description": "The result", "content": {"application/json": {"schema": (route.reply)(schemas)}}},
+            "200": {"description": "The result", "content": {"application/json": {"schema": reply((route.reply)(schemas))}}},
             "default": problem(),
         },
     }})
+}
+
+fn reply(mut schema: Schema) -> Schema {
+    open_enums(&mut schema);
+    schema
+}
+
+/// A later Weir may reply with a new value, which a client generated from an `enum` would refuse.
+fn open_enums(schema: &mut Schema) {
+    if let Some(values) = schema.remove("enum") {
+        schema.insert("examples".into(), values);
+    }
+    transform_subschemas(&mut open_enums, schema);
 }
 
 fn problem() -> Value {
@@ -76,7 +91,7 @@ fn problem() -> Value {
 
 /// One path stands for all sources, since this document needs no token and their names are tenants' data.
 fn source_path(schemas: &mut SchemaGenerator) -> Value {
-    let results = json!({"schema": Results::json_schema(schemas)});
+    let results = json!({"schema": reply(Results::json_schema(schemas))});
     let mut repeat = problem();
     repeat["description"] =
         "Redis could not answer, or an action was dropped. Send the delivery again.".into();

@@ -63,6 +63,24 @@ async fn openapi_describes_the_routes_that_are_served() {
 }
 
 #[tokio::test]
+async fn openapi_leaves_reply_enums_open_and_request_enums_closed() {
+    let document = Service::start().await.get("/openapi.json").await.json();
+    let operations = document["paths"].as_object().unwrap().values();
+    for reply in operations.map(|path| &path["post"]["responses"]).chain([&document["components"]["schemas"]])
+    {
+        let reply = reply.to_string();
+        assert!(!reply.contains(r#""enum":"#) && !reply.contains(r#""const":"#), "{reply}");
+    }
+    let view = &document["paths"]["/v1/dedup/view"]["post"];
+    let scope = |body: &Value| body["content"]["application/json"]["schema"]["properties"]["scope"].clone();
+    assert_has(&scope(&view["requestBody"]), json!({"enum": ["definition", "cid"]}));
+    assert_has(
+        &scope(&view["responses"]["200"]),
+        json!({"type": "string", "examples": ["definition", "cid"]}),
+    );
+}
+
+#[tokio::test]
 async fn the_docs_page_works_offline() {
     let weir = Service::start().await;
     let page = weir.get("/docs").await.body;
