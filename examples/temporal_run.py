@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import asyncio
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -17,9 +18,13 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
+# The client of this checkout, so that the example needs no install of it.
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "clients/python/src"))
+
 from phishing import DETECTIONS
 from stack import Processes, free_port, running
 from temporal_workflow import Fields, Phishing, WeirActivities
+from weir import Weir
 
 RUNS = 6
 QUEUE = "phishing"
@@ -75,11 +80,11 @@ async def triage(client: Client, detection: dict[str, str]) -> WorkflowHistory:
     return history
 
 
-async def triage_all(temporal: str, weir: str) -> list[WorkflowHistory]:
+async def triage_all(temporal: str, address: str) -> list[WorkflowHistory]:
     detections = map(json.loads, DETECTIONS.read_text("utf-8-sig").splitlines()[:RUNS])
     client = await Client.connect(temporal)
     # A slot for each run: duplicates that wait must not crowd out the original.
-    with ThreadPoolExecutor(RUNS) as threads:
+    with ThreadPoolExecutor(RUNS) as threads, Weir(f"http://{address}", retry_for=0) as weir:
         async with Worker(
             client,
             task_queue=QUEUE,

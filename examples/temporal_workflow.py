@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
-from http import HTTPStatus
-from http.client import HTTPConnection
 from typing import Any
 
 from temporalio import activity, workflow
 from temporalio.exceptions import ActivityError, ApplicationError
+
+with workflow.unsafe.imports_passed_through():
+    from weir import Refused, Weir
 
 Fields = dict[str, Any]
 
 LONGEST_HOLD = timedelta(minutes=1)
 # An attempt must outlast the longest time for which Weir may hold it.
 ATTEMPT_TIMEOUT = LONGEST_HOLD + timedelta(seconds=30)
-# Three missed heartbeats.
-SILENCE_SECONDS = 45
 CASE_API = {"scope": "cid", "key": "case-api", "limit": 1, "every": "1s"}
 
 
 @dataclass
 class WeirActivities:
-    address: str
+    weir: Weir
 
     @activity.defn
     def call_weir(self, operation: str, fields: Fields) -> Fields:
         """Temporal repeats this with the same fields, so a retry has the same request_id."""
-        with closing(HTTPConnection(self.address, timeout=SILENCE_SECONDS)) as connection:
-            connection.request("POST", f"/v1/{operation}", json.dumps(fields))
-            response = connection.getresponse()
-            reply = json.load(response)
-        if response.status != HTTPStatus.OK:
-            refused = response.status < HTTPStatus.INTERNAL_SERVER_ERROR
-            raise ApplicationError(reply["detail"], type=reply["code"], non_retryable=refused)
-        return reply
+        try:
+            return self.weir.call(operation, **fields)
+        except Refused as refusal:
+            raise ApplicationError(refusal.detail, type=refusal.code, non_retryable=True) from refusal
 
 
 @workflow.defn

@@ -23,7 +23,7 @@ struct Host {
 }
 
 impl Host {
-    fn new(weir: &Service) -> Self {
+    fn new(weir: &Client) -> Self {
         let folder = TempDir::new().unwrap();
         symlink(env!("CARGO_BIN_EXE_weir"), folder.path().join("weir")).unwrap();
         fs::write(folder.path().join("ran"), "").unwrap();
@@ -32,7 +32,7 @@ impl Host {
             fs::write(&path, format!("#!/bin/sh\n[ ! -e broken ] && echo {job} \"$@\" >>ran\n")).unwrap();
             fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
         }
-        Self { folder, url: format!("http://{}", weir.replica.address) }
+        Self { folder, url: format!("http://{}", weir.address) }
     }
 
     fn start(&self, script: &str, argument: &str) -> Process {
@@ -89,6 +89,28 @@ async fn the_curl_recipe_does_not_take_an_error_for_an_answer() {
     assert!(!refused.exited().await.success());
     assert!(refused.stderr().contains("label"), "{}", refused.stderr());
     assert_eq!(host.ran(), "");
+}
+
+#[tokio::test]
+async fn the_curl_recipe_pages_once_when_a_replica_dies_in_the_middle_of_its_claim() {
+    let redis = Redis::start().await;
+    // The first replica stores the claim, and then keeps its answer for a Redis replica that does not exist.
+    let replicas =
+        [Replica::start(&redis.url(), "min_replicas = 1").await, Replica::start(&redis.url(), "").await];
+    let proxy = Haproxy::start(&replicas).await;
+    let host = Host::new(&proxy);
+    let mut run = host.start(recipe("curl"), "db-1");
+    let entry = json!({"definition_id": "disk-full", "key_from": "db-1"});
+    let view = async || replicas[1].call("dedup/view", entry.clone()).await;
+    eventually("the claim is stored", async || view().await["exists"] == true).await;
+    replicas[0].process.signal(Signal::SIGKILL);
+
+    assert!(run.exited().await.success(), "{}", run.stderr());
+    assert!(run.stderr().contains("HTTP error"), "the claim was not cut off: {}", run.stderr());
+    assert_has(&view().await, json!({"duplicates": 0}));
+    assert!(view().await["leased"].is_null(), "the claim is not confirmed");
+    assert!(host.start(recipe("curl"), "db-1").exited().await.success());
+    assert_eq!(host.ran(), "page-oncall db-1\n");
 }
 
 #[tokio::test]
