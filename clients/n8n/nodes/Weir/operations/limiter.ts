@@ -1,0 +1,55 @@
+import type { IDataObject, INodeProperties } from 'n8n-workflow';
+import { count, duration, sharedKey, text } from '../fields';
+import type { Item } from '../item';
+
+const rolling = { show: { per: ['rolling'] } };
+
+export const limiterFields: INodeProperties[] = [
+  ...sharedKey,
+  count('Limit', 'limit', 'How many calls may pass in each window'),
+  {
+    displayName: 'Window',
+    name: 'per',
+    type: 'options',
+    // eslint-disable-next-line n8n-nodes-base/node-param-options-type-unsorted-items -- by length
+    options: [
+      { name: 'Rolling', value: 'rolling' },
+      { name: 'Calendar Minute', value: 'minute' },
+      { name: 'Calendar Hour', value: 'hour' },
+      { name: 'Calendar Day', value: 'day' },
+      { name: 'Calendar Week', value: 'week' },
+      { name: 'Calendar Month', value: 'month' },
+    ],
+    default: 'rolling',
+  },
+  { ...duration('Every', 'every', '1m', 'The length of the window'), displayOptions: rolling },
+  {
+    displayName: 'Tolerance',
+    name: 'tolerance',
+    type: 'options',
+    options: [
+      { name: 'Smooth', value: 'smooth', description: 'Evenly spaced' },
+      { name: 'Bursty', value: 'bursty', description: 'Unused calls are saved up, to at most the limit' },
+      { name: 'Strict', value: 'strict', description: 'Back to back, but never over the limit in any window' },
+    ],
+    default: 'smooth',
+    displayOptions: rolling,
+  },
+  {
+    ...text('Time Zone', 'timeZone', 'The IANA zone in which the vendor resets its count'),
+    default: 'UTC',
+    displayOptions: { hide: rolling.show },
+  },
+];
+
+export const cost = count('Cost', 'cost', 'How many calls the item counts as');
+
+/** The input of `ratelimit/acquire`, but for `max_wait`. */
+export function limiterOf(item: Item): IDataObject {
+  const per = item.parameter('per');
+  const window =
+    per === 'rolling'
+      ? { every: item.parameter('every'), tolerance: item.parameter('tolerance') }
+      : { per, time_zone: item.parameter('timeZone') };
+  return { ...item.address(), ...window, limit: item.parameter('limit'), cost: item.options().cost };
+}

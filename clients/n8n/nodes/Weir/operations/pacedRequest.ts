@@ -1,0 +1,79 @@
+import { NodeApiError } from 'n8n-workflow';
+import type { IDataObject, IHttpRequestOptions, IN8nHttpFullResponse, JsonObject } from 'n8n-workflow';
+import { count, duration, options } from '../fields';
+import type { Item } from '../item';
+import { keepAlive, leasesOf, renewPermit } from '../leases';
+import type { Operation } from '../operation';
+import { cost, limiterFields, limiterOf } from './limiter';
+import { requestFields, requestOf, retryAfterSeconds, send } from './vendor';
+
+const TRIES_ON_429 = 5;
+const TIMEOUT_SECONDS = 60;
+const PERMIT_LEASE_SECONDS = 30;
+
+async function acquire(item: Item, operation: string, input: IDataObject): Promise<IDataObject> {
+  // Never a replay: a request that is sent again needs a slot of its own.
+  const reply = await item.call(operation, { ...input, max_wait: item.parameter('maxWait') });
+  if (reply.admitted === true) return reply;
+  throw item.error("The request was shed: its turn is further off than 'Max Wait'", "It was not sent. Raise 'Max Wait', or use the node's error output.");
+}
+
+async function sendAtSlot(item: Item, request: IHttpRequestOptions, permit?: IDataObject): Promise<IN8nHttpFullResponse> {
+  for (let tries = 1; ; tries++) {
+    await acquire(item, 'ratelimit/acquire', limiterOf(item));
+    // An original that has lost its claim must not do the work that its successor does.
+    await Promise.all([...leasesOf(item).map((lease) => lease.renew()), permit && renewPermit(item, permit)]);
+    const response = await send(item, request);
+    if (response.statusCode !== 429) return response;
+    await item.call('ratelimit/pause', { ...item.address(), duration: retryAfterSeconds(response) });
+    if (tries === TRIES_ON_429) return response;
+  }
+}
+
+/** The permit comes before the slot. Else requests that had passed the limit could get permits all at once. */
+async function sendUnderPermit(item: Item, request: IHttpRequestOptions, limit: number): Promise<IN8nHttpFullResponse> {
+  const leased = { ...item.address(), lease: PERMIT_LEASE_SECONDS };
+  const { permit: id } = await acquire(item, 'concurrency/acquire', { ...leased, limit });
+  const permit = { ...leased, permit: id };
+  const sent = new AbortController();
+  keepAlive({ seconds: PERMIT_LEASE_SECONDS, renew: () => renewPermit(item, permit) }, sent.signal);
+  try {
+    return await sendAtSlot(item, request, permit);
+  } finally {
+    sent.abort();
+    // The permit lapses by itself, while failing here would have a retry send the request twice.
+    await item.call('concurrency/release', { ...item.address(), permit: id }).catch(() => {});
+  }
+}
+
+export const pacedRequest: Operation = {
+  value: 'pacedRequest',
+  name: 'Paced Request',
+  action: 'Send a paced HTTP request',
+  description: 'Send an HTTP request for each item, at the moment that the limit allows',
+  fields: [
+    ...requestFields,
+    ...limiterFields,
+    duration('Max Wait', 'maxWait', '5m', 'The node fails if a request would wait longer'),
+    options(cost, count('Max at Once', 'atOnce', 'How many requests may be in flight on this key, across all executions'), {
+      ...count('Request Timeout (Seconds)', 'timeout', 'How long the vendor may take to answer'),
+      default: TIMEOUT_SECONDS,
+    }),
+  ],
+  begin(items, ended) {
+    for (const lease of items.flatMap(leasesOf)) keepAlive(lease, ended);
+    return async (item) => {
+      const { atOnce, timeout = TIMEOUT_SECONDS } = item.options() as { atOnce?: number; timeout?: number };
+      const request = await requestOf(item, timeout);
+      const { statusCode, headers, body } = await (atOnce ? sendUnderPermit(item, request, atOnce) : sendAtSlot(item, request));
+      if (statusCode >= 300) {
+        throw new NodeApiError(item.n8n.getNode(), { body } as JsonObject, {
+          message: `The vendor answered ${statusCode}`,
+          description: JSON.stringify(body ?? '').slice(0, 500),
+          httpCode: String(statusCode),
+        });
+      }
+      return { output: 0, adds: { response: { statusCode, headers: { ...headers }, body } as IDataObject } };
+    };
+  },
+};

@@ -1,0 +1,130 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { loop } from './support/engine.mjs';
+import { setUp } from './support/setup.mjs';
+import { assertPaced, startVendor } from './support/vendor.mjs';
+import { RETRY, numbered, weirNode, workflow } from './support/workflows.mjs';
+
+const { weir, attempt, run } = await setUp();
+const limiter = (limit, every) => ({ key: randomUUID(), limit, every });
+const send = ({ url }, parameters, settings) =>
+  weirNode('Send', 'rateLimit', 'pacedRequest', { ...limiter(1000, '1s'), url, body: '={{ { n: $json.n } }}', ...parameters }, settings);
+const gate = (parameters) => weirNode('Gate', 'rateLimit', 'acquireSlot', parameters);
+const permit = (parameters) => weirNode('Permit', 'permit', 'acquirePermit', { key: randomUUID(), limit: 2, ...parameters });
+const sent = ({ requests }) => requests.map(({ body }) => body.n);
+const counts = ({ output }, name) => [output(name, 0).length, output(name, 1).length];
+
+test('a rate limit paces the turns of a loop', async () => {
+  const vendor = await startVendor();
+  const nodes = [loop(), gate({ ...limiter(5, '1s'), maxWait: '1m' }), send(vendor)];
+  await run(workflow(nodes, [['Loop', 'Gate'], ['Gate', 'Send'], ['Send', 'Loop']]), numbered(8));
+  assert.equal(vendor.requests.length, 8);
+  assertPaced(vendor.requests, 200);
+});
+
+test('a rate limit sheds the items past it', async () => {
+  const flow = workflow([gate({ ...limiter(4, '1h'), tolerance: 'strict', options: { cost: 2 } })]);
+  assert.deepEqual(counts(await run(flow, numbered(5)), 'Gate'), [2, 3]);
+});
+
+test('a calendar window says when it resets', async () => {
+  const result = await run(workflow([gate({ ...limiter(2), per: 'month', timeZone: 'Asia/Tokyo' })]), numbered(3));
+  assert.deepEqual(counts(result, 'Gate'), [2, 1]);
+  assert.match(result.output('Gate')[0].weir.rateLimit.resets_at, /T15:00:00/);
+});
+
+test('a paused limit sheds', async () => {
+  const parameters = { ...limiter(100, '1h'), tolerance: 'strict' };
+  const pause = weirNode('Pause', 'rateLimit', 'pause', { key: parameters.key });
+  const result = await run(workflow([{ ...gate(parameters), name: 'First' }, pause, gate(parameters)]), numbered(1));
+  assert.deepEqual(counts(result, 'Gate'), [0, 1]);
+});
+
+test('several items are refused a wait at a gate', async () => {
+  for (const node of [gate({ ...limiter(5, '1s'), maxWait: '1m' }), permit({ maxWait: '1m' })]) {
+    assert.match((await attempt(workflow([node]), numbered(3))).error.description, /Paced Request/);
+  }
+});
+
+test('permits admit up to their limit, and again once released', async () => {
+  const flow = workflow([permit(), weirNode('Renew', 'permit', 'renewPermit'), weirNode('Release', 'permit', 'releasePermit')]);
+  for (let round = 0; round < 2; round++) assert.deepEqual(counts(await run(flow, numbered(3)), 'Permit'), [2, 1]);
+});
+
+test('a heavy item takes several permits', async () => {
+  const flow = workflow([permit({ limit: 5, options: { weight: 2 } })]);
+  assert.deepEqual(counts(await run(flow, numbered(3)), 'Permit'), [2, 1]);
+});
+
+test('Retry On Fail sends only what failed, each time at a new slot', async () => {
+  for (const onError of ['stopWorkflow', 'continueErrorOutput']) {
+    const vendor = await startVendor((_, number) => (number === 2 ? { status: 500 } : {}));
+    const limit = { ...limiter(10, '1h'), tolerance: 'strict' };
+    const { output } = await run(workflow([send(vendor, limit, { ...RETRY, onError })]), numbered(3));
+    assert.deepEqual(sent(vendor).sort(), [0, 1, 1, 2]);
+    assert.deepEqual(output('Send').map(({ n }) => n), [0, 1, 2]);
+    assert.equal((await weir.call('ratelimit/view', { scope: 'cid', key: limit.key })).remaining, 6);
+  }
+});
+
+test("a 429 pauses the limiter for the vendor's Retry-After, and the request is sent again", async () => {
+  for (const retryAfter of [() => '2', () => new Date(Date.now() + 3000).toUTCString()]) {
+    const vendor = await startVendor((_, number) => (number === 1 ? { status: 429, headers: { 'Retry-After': retryAfter() } } : {}));
+    await run(workflow([send(vendor)]), numbered(1));
+    assert.deepEqual(sent(vendor), [0, 0]);
+    assertPaced(vendor.requests, 2000, 50);
+  }
+});
+
+test('a shed request fails its item, unsent', async () => {
+  const vendor = await startVendor();
+  const { output } = await run(workflow([send(vendor, limiter(1, '1h'), { onError: 'continueErrorOutput' })]), numbered(2));
+  assert.deepEqual(sent(vendor), [0]);
+  assert.match(output('Send', 1)[0].error, /shed/);
+});
+
+test('Max at Once holds across executions', async () => {
+  let [inFlight, most] = [0, 0];
+  const vendor = await startVendor(async () => {
+    most = Math.max(most, ++inFlight);
+    await sleep(150);
+    inFlight--;
+  });
+  const flow = workflow([send(vendor, { options: { atOnce: 2 } })]);
+  await Promise.all(numbered(5).map(() => run(flow, numbered(2))));
+  assert.equal(vendor.requests.length, 10);
+  assert.ok(most <= 2, `${most} were in flight`);
+});
+
+test("the vendor gets its own credential, and n8n saves neither that nor Weir's", async () => {
+  const secrets = {
+    httpBasicAuth: [{ user: 'u', password: 'hunter2' }, `Basic ${btoa('u:hunter2')}`],
+    httpBearerAuth: [{ token: 'hunter2' }, 'Bearer hunter2'],
+    httpHeaderAuth: [{ name: 'Authorization', value: 'Key hunter2' }, 'Key hunter2'],
+  };
+  for (const [vendorAuth, [secret, header]] of Object.entries(secrets)) {
+    const vendor = await startVendor((_, number) => ({ hangUp: number === 2 }));
+    const { error, saved } = await attempt(workflow([send(vendor, { vendorAuth })]), numbered(2), { [vendorAuth]: secret });
+    assert.equal(vendor.requests[0].headers.authorization, header);
+    assert.match(error.message, /request failed/);
+    assert.ok(!saved.includes('hunter2') && !saved.includes(weir.credential.token));
+  }
+});
+
+test('a credential goes only to the domains that it allows', async () => {
+  const vendor = await startVendor();
+  const httpBearerAuth = { token: 't', allowedHttpRequestDomains: 'domains', allowedDomains: 'cases.example' };
+  const { error } = await attempt(workflow([send(vendor, { vendorAuth: 'httpBearerAuth' })]), numbered(1), { httpBearerAuth });
+  assert.match(error.message, /domain/i);
+  assert.deepEqual(vendor.requests, []);
+});
+
+test('a bad request names its field, and spends no slot', async () => {
+  const vendor = await startVendor();
+  for (const [parameters, field] of [[{ body: '{"a": ' }, /JSON Body/], [{ headers: '[]' }, /Headers/], [{ url: 'cases' }, /URL/]]) {
+    assert.match((await attempt(workflow([send(vendor, { key: 'unspent', ...parameters })]), numbered(1))).error.message, field);
+  }
+  assert.equal((await weir.call('ratelimit/view', { scope: 'cid', key: 'unspent' })).exists, false);
+});
