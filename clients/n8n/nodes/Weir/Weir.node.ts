@@ -86,7 +86,8 @@ export class Weir implements INodeType {
   async execute(this: IExecuteFunctions): Promise<INodeExecutionData[][]> {
     const chosen = this.getNodeParameter('operation', 0);
     const operation = OPERATIONS.find(({ value }) => value === chosen);
-    if (!operation) throw new NodeOperationError(this.getNode(), `This version of the node has no operation '${chosen}'`);
+    if (!operation)
+      throw new NodeOperationError(this.getNode(), `This version of the node has no operation '${chosen}'`);
     return await run(this, operation);
   }
 }

@@ -74,7 +74,11 @@ export function carried(displayName: string, name: string): INodeProperties {
   };
 }
 
-const definitionId = text('Definition ID', 'definition_id', "Replaces this workflow's ID, so that several workflows share keys");
+const definitionId = text(
+  'Definition ID',
+  'definition_id',
+  "Replaces this workflow's ID, so that several workflows share keys",
+);
 
 export function options(...fields: INodeProperties[]): INodeProperties {
   return {

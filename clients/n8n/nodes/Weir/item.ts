@@ -32,7 +32,10 @@ export class Item {
     if (value.trim() === '') return undefined;
     const parsed = jsonParse<IDataObject[string] | symbol>(value, { fallbackValue: Symbol() });
     if (typeof parsed !== 'symbol') return parsed;
-    throw this.error(`'${displayName}' is not valid JSON`, 'Make it one expression, such as {{ { text: $json.text } }}.');
+    throw this.error(
+      `'${displayName}' is not valid JSON`,
+      'Make it one expression, such as {{ { text: $json.text } }}.',
+    );
   }
 
   /** The options that are filled in. Each is named after its field in Weir's API. */

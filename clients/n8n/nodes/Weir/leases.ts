@@ -23,7 +23,8 @@ export function claimLost(item: Item): Error {
 export async function renewPermit(item: Item, permit: IDataObject): Promise<void> {
   const input = { ...addressOf(permit), permit: permit.permit, lease: permit.lease };
   const { renewed } = await item.call('concurrency/renew', input);
-  if (!renewed) throw item.error('The permit was lost', 'Its lease ended, or it was released. Acquire it with a longer lease.');
+  if (!renewed)
+    throw item.error('The permit was lost', 'Its lease ended, or it was released. Acquire it with a longer lease.');
 }
 
 export interface Lease {
@@ -35,8 +36,10 @@ export interface Lease {
 export function leasesOf(item: Item): Lease[] {
   const { claim, permit } = item.carried;
   const leases: Lease[] = [];
-  if (isObject(claim) && claim.lease) leases.push({ seconds: Number(claim.lease), renew: () => renewClaim(item, claim) });
-  if (isObject(permit) && permit.lease) leases.push({ seconds: Number(permit.lease), renew: () => renewPermit(item, permit) });
+  if (isObject(claim) && claim.lease)
+    leases.push({ seconds: Number(claim.lease), renew: () => renewClaim(item, claim) });
+  if (isObject(permit) && permit.lease)
+    leases.push({ seconds: Number(permit.lease), renew: () => renewPermit(item, permit) });
   return leases;
 }
 

@@ -42,7 +42,12 @@ export async function run(n8n: IExecuteFunctions, operation: Operation): Promise
   return route(n8n, items, failures, operation.outputs?.length ?? 1);
 }
 
-function route(n8n: IExecuteFunctions, items: Item[], failures: Map<Item, Error>, count: number): INodeExecutionData[][] {
+function route(
+  n8n: IExecuteFunctions,
+  items: Item[],
+  failures: Map<Item, Error>,
+  count: number,
+): INodeExecutionData[][] {
   const outputs = Array.from({ length: count }, (): INodeExecutionData[] => []);
   const forErrorOutput: INodeExecutionData[] = [];
   // Without an error output, a failed item must still not pass for an original or an admitted one.

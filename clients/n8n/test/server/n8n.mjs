@@ -38,6 +38,7 @@ export async function startN8n(workflows, credential) {
     ...process.env,
     ...Object.fromEntries(SWITCHED_OFF.map((name) => [`N8N_${name}_ENABLED`, 'false'])),
     N8N_DISABLED_MODULES: 'mcp-registry',
+    N8N_LOG_LEVEL: 'error',
     N8N_USER_FOLDER: scratch,
     N8N_LISTEN_ADDRESS: '127.0.0.1',
     N8N_PORT: port,
@@ -73,6 +74,12 @@ export async function startN8n(workflows, credential) {
 
   return {
     execute: async ({ id }, items) => (await post(`/webhook/${id}`, { items })).ok,
+    /** Retries the workflow's only execution from its failed node, as the editor's button does. */
+    async retry({ id }) {
+      const filter = encodeURIComponent(JSON.stringify({ workflowId: id }));
+      const { data } = await (await fetch(`${url}/rest/executions?filter=${filter}`, { headers: { cookie } })).json();
+      return (await post(`/rest/executions/${data.results[0].id}/retry`, {}, { cookie })).ok;
+    },
     async testCredential(data) {
       const credentials = { id: 'weir', name: 'Weir', type: 'weirApi', data };
       return (await (await post('/rest/credentials/test', { credentials }, { cookie })).json()).data.status;

@@ -4,7 +4,7 @@ import { DETECTIONS, SCENARIOS, assertOneCase, prepare } from '../support/phishi
 import { stopAll } from '../support/processes.mjs';
 import { assertPaced, startVendor } from '../support/vendor.mjs';
 import { startWeir } from '../support/weir.mjs';
-import { numbered, weirNode, workflow } from '../support/workflows.mjs';
+import { inLoop, numbered, weirNode, workflow } from '../support/workflows.mjs';
 import { startN8n } from './n8n.mjs';
 import { loopOverItems, post, recipe, trigger } from './recipe.mjs';
 
@@ -23,7 +23,14 @@ const digest = workflow([
   post('Send', digestVendor.url, '{{ JSON.stringify({ all: $json.weir.burst.items }) }}'),
 ]);
 
-const n8n = await startN8n([...patterns.map((each) => each.workflow), withoutNode, looped, digest], weir.credential);
+const pattern = await prepare({ flipped: true });
+const loopedPattern = inLoop(pattern.workflow, loopOverItems(), 1);
+const flakyVendor = await startVendor((_, number) => (number === 2 ? { status: 500 } : {}));
+const request = { key: 'flaky', limit: 100, url: flakyVendor.url, body: '={{ { n: $json.n } }}' };
+const retried = workflow([trigger(), weirNode('Send', 'rateLimit', 'pacedRequest', request)]);
+
+const workflows = [...patterns.map((each) => each.workflow), withoutNode, looped, digest, loopedPattern, retried];
+const n8n = await startN8n(workflows, weir.credential);
 after(() => n8n.stop().then(stopAll));
 
 test("the credential's test tells a good token from a bad one", async () => {
@@ -47,6 +54,17 @@ for (const [index, { name, deaths = 0 }] of SCENARIOS.entries()) {
     t.diagnostic(check());
   });
 }
+
+test('the shipped workflow, inside Loop Over Items', async (t) => {
+  assert.ok(await n8n.execute(loopedPattern, DETECTIONS));
+  t.diagnostic(pattern.check());
+});
+
+test('an execution that is retried sends only what it had not sent', async () => {
+  assert.equal(await n8n.execute(retried, numbered(3)), false);
+  assert.ok(await n8n.retry(retried));
+  assert.deepEqual(flakyVendor.requests.map(({ body }) => body.n), [0, 1, 1, 2]);
+});
 
 test('the recipe without the node gives one case and 24 paced comments', async (t) => {
   assert.ok(await n8n.execute(withoutNode, DETECTIONS));

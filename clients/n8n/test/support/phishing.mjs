@@ -16,7 +16,7 @@ export const SCENARIOS = [
   { name: '25 executions', executions: 25 },
   { name: '25 executions, whose original fails once', executions: 25, failures: 1 },
   // Retry On Fail gives up after three, and the execution dies with its claim.
-  { name: '25 executions, whose original dies and is sent again', executions: 25, failures: 3, deaths: 1, lease: 5 },
+  { name: '25 executions, whose original dies and is sent again', executions: 25, failures: 3, deaths: 1 },
 ];
 
 /** The shipped workflow, pointed at a case system of its own, and a check of what that system received. */

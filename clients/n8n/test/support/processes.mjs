@@ -8,6 +8,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 const running = [];
 
+// For a test file that fails before its hooks are in place.
+process.on('exit', () => running.forEach(({ child }) => child.kill()));
+
 /** A folder that is removed when the tests end. */
 export const scratch = mkdtempSync(join(tmpdir(), 'weir-n8n-'));
 

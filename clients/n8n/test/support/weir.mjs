@@ -9,9 +9,10 @@ const TOKEN = 'weir_token-of-the-n8n-tests';
 
 /** Starts Redis and a replica. Gives the node's credential, and `call` for a test's own calls. */
 export async function startWeir(extraConfig = '') {
+  const actions = [...extraConfig.matchAll(/\[actions\.(\w+)/g)].map(([, name]) => `"${name}"`);
   const config = join(scratch, 'weir.toml');
   const hash = createHash('sha256').update(TOKEN).digest('hex');
-  const token = `name = "n8n"\nsha256 = "${hash}"\ntenants = ["acme", "beta"]\nrole = "admin"`;
+  const token = `name = "n8n"\nsha256 = "${hash}"\ntenants = ["acme", "beta"]\nrole = "runner"\nactions = [${actions}]`;
   writeFileSync(config, `${extraConfig}\n[[tokens]]\n${token}\n`);
 
   const redisPort = await freePort();

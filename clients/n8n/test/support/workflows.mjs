@@ -12,6 +12,13 @@ export const weirNode = (name, resource, operation, parameters = {}, settings = 
 
 export const RETRY = { retryOnFail: true, maxTries: 3, waitBetweenTries: 10 };
 
+/** Puts the shipped workflow's nodes inside a loop, whose output `turn` gives the next item. */
+export function inLoop({ nodes: [trigger, ...rest], connections, ...others }, loop, turn) {
+  const added = workflow([], [[trigger.name, loop.name], [loop.name, 'Deduplicate', turn], ['Comment', loop.name]]);
+  connections['Share case ID'].main[0].push({ node: loop.name, type: 'main', index: 0 });
+  return { ...others, nodes: [trigger, loop, ...rest], connections: { ...connections, ...added.connections } };
+}
+
 /** Each link is `[from, to, output, input]`. Without links, the nodes follow one another. */
 export function workflow(nodes, links = nodes.slice(1).map(({ name }, index) => [nodes[index].name, name])) {
   const connections = {};

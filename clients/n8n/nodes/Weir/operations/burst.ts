@@ -37,14 +37,21 @@ const debounce: Operation = {
     return async (item) => {
       const address = item.address();
       const collected = item.parameter('collect');
-      const input = { ...item.options(), ...address, quiet: item.parameter('quiet'), item: collected === '' ? undefined : collected };
+      const input = {
+        ...item.options(),
+        ...address,
+        quiet: item.parameter('quiet'),
+        item: collected === '' ? undefined : collected,
+      };
       const joined = await item.callOnce('debounce/join', { ...input, block: false });
       const id = JSON.stringify(withAddress({ key: joined.key }, address));
       if (!joined.pending) return outcomeOf(joined);
       lastByKey.set(id, item);
 
       return async () =>
-        outcomeOf(lastByKey.get(id) === item ? await item.callOnce('debounce/join', input) : { key: joined.key, fire: false });
+        outcomeOf(
+          lastByKey.get(id) === item ? await item.callOnce('debounce/join', input) : { key: joined.key, fire: false },
+        );
     };
   },
 };

@@ -12,7 +12,10 @@ const claimField = carried('Claim', 'claim');
 function claimOf(item: Item): IDataObject {
   const claim = item.json('claim', 'Claim');
   if (isObject(claim)) return claim;
-  throw item.error('The item has no claim', "Set 'Claim' to {{ $('Deduplicate').item.json.weir.claim }}, with your node's name.");
+  throw item.error(
+    'The item has no claim',
+    "Set 'Claim' to {{ $('Deduplicate').item.json.weir.claim }}, with your node's name.",
+  );
 }
 
 /** A duplicate knows the owner's id too, so Weir could not tell that it is not the owner. */
@@ -30,7 +33,12 @@ async function settle(item: Item, operation: string, done: string, fields: IData
   const claim = ownClaimOf(item);
   const reply = await item.callOnce(operation, { ...asOwner(claim), ...fields });
   if (!reply[done]) throw claimLost(item);
-  return { ...withAddress({ key: reply.key }, claim), duplicate: false, originating_execution_id: claim.originating_execution_id, ...fields };
+  return {
+    ...withAddress({ key: reply.key }, claim),
+    duplicate: false,
+    originating_execution_id: claim.originating_execution_id,
+    ...fields,
+  };
 }
 
 const deduplicate: Operation = {
@@ -134,7 +142,10 @@ const waitForMetadata: Operation = {
 
       const { reason, metadata } = await wait;
       if (reason === 'timeout') {
-        throw item.error('The original set no metadata in time', 'Give Deduplicate a lease below this timeout, so that a duplicate can take over.');
+        throw item.error(
+          'The original set no metadata in time',
+          'Give Deduplicate a lease below this timeout, so that a duplicate can take over.',
+        );
       }
       return { output: reason === 'metadata' ? 0 : 1, adds: { claim: { ...claim, reason, metadata } } };
     };

@@ -15,10 +15,17 @@ async function acquire(item: Item, operation: string, input: IDataObject): Promi
   // Never a replay: a request that is sent again needs a slot of its own.
   const reply = await item.call(operation, { ...input, max_wait: item.parameter('maxWait') });
   if (reply.admitted === true) return reply;
-  throw item.error("The request was shed: its turn is further off than 'Max Wait'", "It was not sent. Raise 'Max Wait', or use the node's error output.");
+  throw item.error(
+    "The request was shed: its turn is further off than 'Max Wait'",
+    "It was not sent. Raise 'Max Wait', or use the node's error output.",
+  );
 }
 
-async function sendAtSlot(item: Item, request: IHttpRequestOptions, permit?: IDataObject): Promise<IN8nHttpFullResponse> {
+async function sendAtSlot(
+  item: Item,
+  request: IHttpRequestOptions,
+  permit?: IDataObject,
+): Promise<IN8nHttpFullResponse> {
   for (let tries = 1; ; tries++) {
     await acquire(item, 'ratelimit/acquire', limiterOf(item));
     // An original that has lost its claim must not do the work that its successor does.
@@ -55,17 +62,23 @@ export const pacedRequest: Operation = {
     ...requestFields,
     ...limiterFields,
     duration('Max Wait', 'maxWait', '5m', 'The node fails if a request would wait longer'),
-    options(cost, count('Max at Once', 'atOnce', 'How many requests may be in flight on this key, across all executions'), {
-      ...count('Request Timeout (Seconds)', 'timeout', 'How long the vendor may take to answer'),
-      default: TIMEOUT_SECONDS,
-    }),
+    options(
+      cost,
+      count('Max at Once', 'atOnce', 'How many requests may be in flight on this key, across all executions'),
+      {
+        ...count('Request Timeout (Seconds)', 'timeout', 'How long the vendor may take to answer'),
+        default: TIMEOUT_SECONDS,
+      },
+    ),
   ],
   begin(items, ended) {
     for (const lease of items.flatMap(leasesOf)) keepAlive(lease, ended);
     return async (item) => {
       const { atOnce, timeout = TIMEOUT_SECONDS } = item.options() as { atOnce?: number; timeout?: number };
       const request = await requestOf(item, timeout);
-      const { statusCode, headers, body } = await (atOnce ? sendUnderPermit(item, request, atOnce) : sendAtSlot(item, request));
+      const { statusCode, headers, body } = await (atOnce
+        ? sendUnderPermit(item, request, atOnce)
+        : sendAtSlot(item, request));
       if (statusCode >= 300) {
         throw new NodeApiError(item.n8n.getNode(), { body } as JsonObject, {
           message: `The vendor answered ${statusCode}`,

@@ -12,7 +12,10 @@ const permitField = carried('Permit', 'permit');
 function permitOf(item: Item): IDataObject {
   const permit = item.json('permit', 'Permit');
   if (isObject(permit) && permit.permit) return permit;
-  throw item.error('The item has no permit', "Set 'Permit' to {{ $('Acquire').item.json.weir.permit }}, with your node's name.");
+  throw item.error(
+    'The item has no permit',
+    "Set 'Permit' to {{ $('Acquire').item.json.weir.permit }}, with your node's name.",
+  );
 }
 
 const acquire: Operation = {

@@ -24,9 +24,16 @@ const pause: Operation = {
   description: 'Hold back everyone who shares the limit',
   fields: [...sharedKey, duration('Duration', 'duration', '30s', 'How long nobody passes'), options()],
   begin: () => async (item) => {
-    const rateLimit = await item.callOnce('ratelimit/pause', { ...item.address(), duration: item.parameter('duration') });
+    const rateLimit = await item.callOnce('ratelimit/pause', {
+      ...item.address(),
+      duration: item.parameter('duration'),
+    });
     return { output: 0, adds: { rateLimit } };
   },
 };
 
-export const rateLimit: Resource = { value: 'rateLimit', name: 'Rate Limit', operations: [pacedRequest, acquire, pause] };
+export const rateLimit: Resource = {
+  value: 'rateLimit',
+  name: 'Rate Limit',
+  operations: [pacedRequest, acquire, pause],
+};

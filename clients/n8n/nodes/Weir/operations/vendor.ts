@@ -38,9 +38,11 @@ export const requestFields: INodeProperties[] = [
 /** The item's request to the vendor, complete with its credential. */
 export async function requestOf(item: Item, timeoutSeconds: number): Promise<IHttpRequestOptions> {
   const url = String(item.parameter('url')).trim();
-  if (!/^https?:\/\/./i.test(url)) throw item.error("'URL' must start with http:// or https://", 'Give the whole address.');
+  if (!/^https?:\/\/./i.test(url))
+    throw item.error("'URL' must start with http:// or https://", 'Give the whole address.');
   const headers = item.json('headers', 'Headers') ?? {};
-  if (!isObject(headers)) throw item.error("'Headers' must be a JSON object", 'For example {"Accept": "application/json"}.');
+  if (!isObject(headers))
+    throw item.error("'Headers' must be a JSON object", 'For example {"Accept": "application/json"}.');
   const body = item.json('body', 'JSON Body');
 
   return await authenticated(item, {
@@ -61,9 +63,15 @@ async function authenticated(item: Item, request: IHttpRequestOptions): Promise<
   const type = item.parameter('vendorAuth');
   if (type === 'none') return request;
   const secret = await item.n8n.getCredentials<Record<string, string>>(type, item.index);
-  const allowedDomains = getCredentialAllowedDomains({ node: item.n8n.getNode(), credentialData: secret, surface: 'Weir' });
-  if (type === 'httpBasicAuth') return { ...request, allowedDomains, auth: { username: secret.user, password: secret.password } };
-  const header: IDataObject = type === 'httpBearerAuth' ? { Authorization: `Bearer ${secret.token}` } : { [secret.name]: secret.value };
+  const allowedDomains = getCredentialAllowedDomains({
+    node: item.n8n.getNode(),
+    credentialData: secret,
+    surface: 'Weir',
+  });
+  if (type === 'httpBasicAuth')
+    return { ...request, allowedDomains, auth: { username: secret.user, password: secret.password } };
+  const header: IDataObject =
+    type === 'httpBearerAuth' ? { Authorization: `Bearer ${secret.token}` } : { [secret.name]: secret.value };
   return { ...request, allowedDomains, headers: { ...request.headers, ...header } };
 }
 
@@ -72,7 +80,10 @@ export async function send(item: Item, request: IHttpRequestOptions): Promise<IN
     return await item.n8n.helpers.httpRequest({ ...request });
   } catch (error) {
     // Only the message: the error itself holds the request's headers, and n8n would save them.
-    throw item.error(`The request failed: ${(error as Error).message}`, "Check 'URL', and the option 'Request Timeout'.");
+    throw item.error(
+      `The request failed: ${(error as Error).message}`,
+      "Check 'URL', and the option 'Request Timeout'.",
+    );
   }
 }
 

@@ -18,7 +18,13 @@ const dispatch: Operation = {
     { ...text('Rule', 'rule', 'The rule that was broken'), required: true },
     { ...text('Target Name', 'target', 'What broke it'), required: true },
     { displayName: 'Actions', name: 'actions', type: 'json', default: '[{ "type": "page" }]', required: true },
-    { displayName: 'Data', name: 'data', type: 'json', default: '', description: "Any object, for a webhook's body to read" },
+    {
+      displayName: 'Data',
+      name: 'data',
+      type: 'json',
+      default: '',
+      description: "Any object, for a webhook's body to read",
+    },
     options(
       {
         displayName: 'Dry Run',
