@@ -3,10 +3,11 @@
 --
 -- Shared keys  the tenant's debounce keys
 -- Call keys    the burst's
--- Arguments    replay_id?
+-- Arguments    change?, replay_id?
 -- Result       done, replayed
 local Burst = require("debounce.lib.burst")
 local calls = require("core.calls")
+local changes = require("core.changes")
 local Index = require("core.index")
 local replay = require("core.replay")
 
@@ -15,6 +16,8 @@ local index = Index.shared("debounce")
 return calls.each(function(call, ...)
   local keys = Burst.keys_of(...)
   return replay.once(call.replay_id, function()
-    return { done = Burst.delete(keys, index) }
+    local done = Burst.delete(keys, index)
+    changes.log(done and call.change)
+    return { done = done }
   end)
 end)

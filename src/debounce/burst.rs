@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
+    changes::Why,
     config::Role,
     error::Result,
     index::{Found, Keyed, Listed, Listing, PageEnd},
@@ -83,6 +84,7 @@ impl Operation for List {
 input! {
     pub struct Delete {
         target: Target,
+        why: Why,
     }
 }
 
@@ -94,7 +96,8 @@ impl Operation for Delete {
 
     async fn run(self, call: &Call) -> Result<Deleted> {
         let keys = Family::Debounce.keys(&call.tenant, &self.target);
-        let arguments = json!({"replay_id": call.replay_id(&keys[0])});
+        let arguments =
+            json!({"change": self.why.if_given(call, &self.target), "replay_id": call.replay_id(&keys[0])});
         let Done { done, replayed } = call.script(&DELETE, keys, arguments).await?;
         Ok(Deleted { deleted: done, target: self.target, replayed })
     }

@@ -31,6 +31,7 @@ pub fn router() -> Router {
         "widgets.js",
         "pages/activities.js",
         "pages/audit.js",
+        "pages/bursts.js",
         "pages/changes.js",
         "pages/entries.js",
         "pages/execution.js",

@@ -3,6 +3,7 @@ import { call, session } from "./api.js";
 import { h, update } from "./dom.js";
 import activities from "./pages/activities.js";
 import audit from "./pages/audit.js";
+import bursts from "./pages/bursts.js";
 import changes from "./pages/changes.js";
 import entries from "./pages/entries.js";
 import execution from "./pages/execution.js";
@@ -30,6 +31,7 @@ const PAGES = {
   limiters: ["Limiters", limiters],
   semaphores: ["Semaphores", semaphores],
   holders: ["Semaphores", holders, "semaphores"],
+  bursts: ["Bursts", bursts],
   quotas: ["Quotas", quotas],
   changes: ["Changes", changes],
 };

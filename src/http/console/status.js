@@ -23,6 +23,7 @@ const STATUSES = {
   unknown: ["Unknown action", "bad", "warning", WARNING],
   dropped: ["Dropped", "bad", "warning", WARNING],
   sustained: ["Sustained", "bad", "warning", WARNING],
+  uncollected: ["Uncollected", "amber", "warning", WARNING],
   flowing: ["Flowing", "good", "check", CHECK],
   at_limit: ["At its limit", "busy", "barred", BARRED],
   waiting: ["Receiver away", "amber", "warning", WARNING],

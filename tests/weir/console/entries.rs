@@ -18,6 +18,7 @@ async fn pages_start_empty_refresh_in_place_and_change_things() {
         ("audit", "weir actions dispatch"),
         ("limiters", "weir ratelimit acquire"),
         ("semaphores", "weir concurrency acquire"),
+        ("bursts", "weir debounce"),
         ("entries", "weir dedup claim"),
     ] {
         browser.open(page).await;

@@ -50,3 +50,23 @@ async fn a_pause_is_ended_a_permit_freed_and_a_quota_raised() {
     browser.mentions("//section[1]", "1 of 500").await;
     browser.finish().await;
 }
+
+#[tokio::test]
+#[ignore = "needs scripts/test --all"]
+async fn a_calendar_budget_is_shown_and_a_burst_deleted() {
+    let weir = Service::start().await;
+    let budget = json!({"limit": 500, "per": "month", "time_zone": "Europe/Berlin", "max_wait": 0});
+    weir.call("ratelimit/acquire", with(&key("vendor"), budget)).await;
+    let caller = weir.hold("debounce/join", with(&key("digest"), json!({"quiet": "1h", "item": 1}))).await;
+    let browser = Browser::start(&weir).await;
+
+    browser.open("limiters").await;
+    browser.mentions(&column("Rate"), "500 per monthEurope/Berlin, resets in").await;
+    browser.counts(&button("Override"), 0).await;
+
+    browser.click(&link("Bursts")).await;
+    browser.shows(&column("Items"), &["1"]).await;
+    confirm(&browser, "Delete").await;
+    assert_eq!(caller.await.unwrap()["fire"], false);
+    browser.finish().await;
+}

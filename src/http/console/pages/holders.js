@@ -7,7 +7,7 @@ import { keyFacts, scopeName, scopeNamed, TENANT_WIDE } from "../scopes.js";
 import { ago, number, runLink, table } from "../widgets.js";
 
 /** @typedef {import("../dom.js").Child} Child */
-/** @typedef {{permit: string, execution_id?: string, acquired_at?: string, expires_at: string}} Holder */
+/** @typedef {{permit: string, weight: number, execution_id?: string, acquired_at?: string, expires_at: string}} Holder */
 
 /** @param {Record<string, string>} query @returns {AsyncGenerator<Child>} */
 export default async function* holders({ id: key, scope = TENANT_WIDE }) {
@@ -23,6 +23,7 @@ export default async function* holders({ id: key, scope = TENANT_WIDE }) {
   const columns = {
     "Held by": (holder) => (holder.execution_id ? runLink(holder.execution_id) : "–"),
     Permit: (holder) => h("span", { class: "mono" }, holder.permit),
+    Weight: (holder) => number(holder.weight),
     Acquired: (holder) => (holder.acquired_at ? ago(holder.acquired_at) : "–"),
     "Lease ends": (holder) => ago(holder.expires_at),
   };

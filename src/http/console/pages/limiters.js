@@ -15,8 +15,8 @@ export default async function* limiters(query) {
   const columns = {
     Limiter: keyCell,
     Rate: (row) => [
-      `${number(row.limit)} per ${UNITS[row.every] ?? duration(row.every)}`,
-      h("small", {}, row.tolerance),
+      `${number(row.limit)} per ${row.per ?? UNITS[row.every] ?? duration(row.every)}`,
+      h("small", {}, row.per ? [`${row.time_zone}, resets `, ago(row.resets_at)] : row.tolerance),
       row.overridden && badge("overridden"),
       row.overridden_until && h("small", {}, "ends ", ago(row.overridden_until)),
     ],
@@ -29,7 +29,7 @@ export default async function* limiters(query) {
   if (session.mayChange()) {
     columns.Change = (row) => [
       row.paused_until ? resume(row) : pause(row),
-      session.isAdmin && [override(row), row.overridden && clearOverride(row)],
+      session.isAdmin && !row.per && [override(row), row.overridden && clearOverride(row)],
     ];
   }
   yield rows.length === 0

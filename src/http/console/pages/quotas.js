@@ -9,6 +9,7 @@ const FAMILIES = {
   dedup: ["Entries", "entries"],
   ratelimit: ["Limiters", "limiters"],
   concurrency: ["Permits and waiters", "semaphores"],
+  debounce: ["Bursts", "bursts"],
 };
 
 /** @type {import("../app.js").Page} */
@@ -50,7 +51,7 @@ export default async function* quotas() {
 
 /** @param {{cid: any, definitions: any[], next_cursor?: string}} use @returns {import("../dom.js").Child} */
 function useByWorkflow({ cid, definitions, next_cursor }) {
-  const total = ({ usage }) => usage.dedup + usage.ratelimit + usage.concurrency;
+  const total = ({ usage }) => Object.keys(FAMILIES).reduce((sum, family) => sum + usage[family], 0);
   const scopes = [{ usage: cid }, ...definitions].filter(total).sort((a, b) => total(b) - total(a));
   const scope = (row) => row.definition_id ?? TENANT_WIDE;
   const columns = { Workflow: (row) => row.definition_id ?? h("em", {}, "Whole tenant (CID)") };
@@ -94,7 +95,7 @@ function clear({ definition_id, usage }) {
       "Its alerts are no longer suppressed, and its limits start afresh. This cannot be undone. Stop the workflow first.",
     operation: "definitions/delete",
     input: { definition_id },
-    told: (reply) =>
-      `Deleted ${number(reply.entries_deleted + reply.limiters_deleted + reply.semaphores_deleted)} in all.`,
+    told: ({ entries_deleted, limiters_deleted, semaphores_deleted, bursts_deleted }) =>
+      `Deleted ${number(entries_deleted + limiters_deleted + semaphores_deleted + bursts_deleted)} in all.`,
   });
 }
