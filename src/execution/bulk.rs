@@ -62,7 +62,7 @@ impl Tallied {
         let (matched, changed) = (counts.values().sum(), count(Outcome::Changed));
         let skipped_because = Skipped {
             superseded: count(Outcome::Superseded),
-            unknown_outcome: count(Outcome::UnknownOutcome),
+            unknown_outcome: count(Outcome::Unknown),
             pending: count(Outcome::Pending),
             forbidden: count(Outcome::Forbidden),
             status: count(Outcome::Status),

@@ -24,7 +24,8 @@ pub enum Verb {
 pub enum Outcome {
     Changed,
     Superseded,
-    UnknownOutcome,
+    #[serde(rename = "unknown_outcome")]
+    Unknown,
     Pending,
     Forbidden,
     Status,
@@ -101,7 +102,7 @@ async fn spare_repeats(call: &Call, items: &mut [Item], include_unknown: bool, b
         } else if history.is_pending {
             Outcome::Pending
         } else if !include_unknown && history.in_doubt_at >= Some(Moment(created_at)) {
-            Outcome::UnknownOutcome
+            Outcome::Unknown
         } else if history.failed_at > Some(began) || !retried.insert(key) {
             // A failure since the call began may be this call's own retry, before it was interrupted.
             Outcome::Superseded
