@@ -12,6 +12,7 @@
 local calls = require("core.calls")
 local clock = require("core.clock")
 local digits = require("core.digits")
+local holders = require("concurrency.lib.holders")
 local Index = require("core.index")
 local Semaphore = require("concurrency.lib.semaphore")
 
@@ -87,6 +88,10 @@ return calls.each(function(call, key, permits, line, alive)
   end
 
   local semaphore = Semaphore.open(key, permits, line, alive)
+  -- `reap` finds stray weight by counting notes, and a permit from an older Weir has none. So each refresh looks too.
+  if call.waiters[1] and (semaphore.extra or 0) > 0 then
+    holders.drop_strays(semaphore)
+  end
   semaphore:reap()
   for _, waiter in ipairs(semaphore:settle()) do
     lost[#lost + 1] = waiter

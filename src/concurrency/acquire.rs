@@ -25,7 +25,7 @@ input! {
         /// How long the permit lasts unless it is renewed or released.
         lease: Span<DAY>,
         /// The longest wait for a permit.
-        max_wait: SpanOrZero<DAY>,
+        max_wait: SpanOrZero<DAY, 1>,
     }
 }
 

@@ -65,7 +65,7 @@ end
 
 --- An older Weir removes a permit and leaves its note. This looks for such notes in one stretch of the hash.
 ---@param semaphore Semaphore
-local function drop_strays(semaphore)
+function holders.drop_strays(semaphore)
   local names, noted, strays = redis.call("HKEYS", semaphore.key), {}, {}
   for step = 1, math.min(#names, EXAMINED_AT_ONCE) do
     noted[#noted + 1] = names[(clock.now + step) % #names + 1]:match("^" .. PREFIX .. "(.*)")
@@ -88,7 +88,7 @@ end
 ---@param semaphore Semaphore
 function holders.free_stray_weight(semaphore)
   if (semaphore.extra or 0) > 0 and count_notes(semaphore) > redis.call("ZCARD", semaphore.permits) then
-    drop_strays(semaphore)
+    holders.drop_strays(semaphore)
   end
 end
 
@@ -106,7 +106,7 @@ function holders.note(semaphore, permit, weight, execution_id)
     redis.call("HSET", semaphore.key, "holders", digits(count))
   end
   if count >= MOST_NOTES or count > 1.25 * redis.call("ZCARD", semaphore.permits) then
-    drop_strays(semaphore)
+    holders.drop_strays(semaphore)
   end
 end
 

@@ -28,7 +28,7 @@ export default async function* holders({ id: key, scope = TENANT_WIDE }) {
     "Lease ends": (holder) => ago(holder.expires_at),
   };
   if (session.mayChange()) columns.Change = (holder) => release(semaphore, holder);
-  yield h("p", {}, `${number(held)} of ${number(limit)} permits out, and ${number(waiting)} waiting.`);
+  yield h("p", {}, `${number(held)} of ${number(limit)} in use, and ${number(waiting)} waiting.`);
   yield table(holders, (holder) => holder.permit, columns);
 }
 

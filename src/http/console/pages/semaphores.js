@@ -14,7 +14,7 @@ export default async function* semaphores(query) {
     ? empty("No semaphores in use", "One exists while a permit is out, or someone is waiting.", EXAMPLE)
     : table(rows, rowKey, {
         Semaphore: keyCell,
-        "Permits out": (row) => bar(row.held, row.limit, "Permits out", row.waiting ? "amber" : ""),
+        "In use": (row) => bar(row.held, row.limit, "In use", row.waiting ? "amber" : ""),
         Waiting: (row) => number(row.waiting),
         Holders: (row) =>
           h("a", { href: to("holders", { id: row.key, scope: row.definition_id ?? TENANT_WIDE }) }, "See holders"),
