@@ -1,6 +1,6 @@
 //! Finding activities, and retrying or cancelling many at once.
 
-use crate::dispatch::{dispatcher, ok, queue};
+use crate::dispatch::{SHORT_TIMEOUT, dispatcher, ok, queue};
 use crate::support::input::*;
 use crate::support::*;
 
@@ -94,6 +94,31 @@ async fn a_bulk_retry_spares_finished_work_and_acts_once() {
         json!([{"operation": "activities/retry"}, {"target": "action=safe", "reason": "fixed",
             "detail": "matched 4, changed 1, skipped 3 (status 1, superseded 2)"}]),
     );
+}
+
+#[tokio::test]
+async fn a_bulk_retry_repeats_an_unknown_outcome_only_if_asked_to() {
+    let (weir, hook) = dispatcher(SHORT_TIMEOUT, [ok().once_released(), ok()]).await;
+    let activity = queue(&weir, "api", "once").await;
+    weir.until_status(&activity, "failed").await;
+    let failed = json!({"status": "failed"});
+    let reply = weir.call("activities/retry-all", failed.clone()).await;
+    assert_has(&reply, json!({"changed": 0, "skipped_because": {"unknown_outcome": 1}}));
+
+    let reply = weir.call("activities/retry-all", with(&failed, json!({"include_unknown": true}))).await;
+    assert_eq!(reply["changed"], 1);
+    weir.until_status(&activity, "succeeded").await;
+    assert_eq!(hook.count(), 2);
+}
+
+#[tokio::test]
+async fn a_bulk_retry_leaves_work_that_is_already_under_way_again() {
+    let (weir, hook) = dispatcher("", [Answer::status(400), ok().once_released()]).await;
+    weir.until_status(&queue(&weir, "api", "safe").await, "failed").await;
+    queue(&weir, "api", "safe").await;
+    hook.received(2).await;
+    let reply = weir.call("activities/retry-all", json!({"status": "failed"})).await;
+    assert_has(&reply, json!({"changed": 0, "skipped_because": {"pending": 1}}));
 }
 
 #[tokio::test]

@@ -40,3 +40,21 @@ async fn a_resume_frees_held_callers_and_keeps_clear_of_a_promised_slot() {
         assert!((slot - promised).abs() >= 999, "{slot} is beside {promised}");
     }
 }
+
+#[tokio::test]
+async fn a_batch_steers_a_limiter_in_order() {
+    let weir = Service::start().await;
+    let calls = [
+        ("acquire", rate("k", "bursty", 10, "1h")),
+        ("pause", with(&key("k"), json!({"duration": "1h"}))),
+        ("resume", key("k")),
+        ("override", with(&key("k"), json!({"limit": 3}))),
+        ("clear-override", key("k")),
+    ];
+    let calls = calls.map(|(verb, input)| json!({"op": format!("ratelimit/{verb}"), "input": input}));
+    let results = weir.call("batch", json!({"calls": calls})).await;
+    assert_has(
+        &column(&results["results"], "body"),
+        json!([{"admitted": true}, {"paused": true}, {"resumed": true}, {"overridden": true}, {"cleared": true}]),
+    );
+}
