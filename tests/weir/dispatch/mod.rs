@@ -12,6 +12,8 @@ use futures_util::{StreamExt, stream};
 
 use crate::support::*;
 
+pub const SHORT_TIMEOUT: &str = "[dispatch]\naction_timeout = '1s'";
+
 /// `settings`, and two webhooks: `safe` is idempotent and `once` is not.
 pub fn config(hook: &Hook, settings: &str) -> String {
     format!("{settings}\n{}idempotent = true\n{}", webhook(hook, "safe", "*"), webhook(hook, "once", "*"))

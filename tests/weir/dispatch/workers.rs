@@ -2,8 +2,6 @@
 
 use super::*;
 
-const SHORT_TIMEOUT: &str = "[dispatch]\naction_timeout = '1s'";
-
 #[tokio::test]
 async fn an_idempotent_action_is_tried_again_only_on_a_transient_fault() {
     let hook =
