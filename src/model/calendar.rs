@@ -165,21 +165,22 @@ mod tests {
 
     #[test]
     fn periods_follow_the_wall_clock() {
+        // These shifts are in the past, since countries change their plans for future ones.
         for (name, start, minutes) in [
-            ("day America/Los_Angeles", "2027-03-14T00:00-08:00", 23 * 60),
-            ("day America/Los_Angeles", "2027-11-07T00:00-07:00", 25 * 60),
-            ("hour America/Los_Angeles", "2027-11-07T01:00-07:00", 60),
-            ("hour America/Los_Angeles", "2027-11-07T01:00-08:00", 60),
+            ("day America/Los_Angeles", "2025-03-09T00:00-08:00", 23 * 60),
+            ("day America/Los_Angeles", "2025-11-02T00:00-07:00", 25 * 60),
+            ("hour America/Los_Angeles", "2025-11-02T01:00-07:00", 60),
+            ("hour America/Los_Angeles", "2025-11-02T01:00-08:00", 60),
             // Havana skips midnight in spring, and has it twice in autumn.
-            ("day America/Havana", "2027-03-13T00:00-05:00", 24 * 60),
-            ("day America/Havana", "2027-03-14T01:00-04:00", 23 * 60),
-            ("day America/Havana", "2027-11-07T00:00-04:00", 25 * 60),
-            ("day Australia/Lord_Howe", "2027-10-03T00:00+10:30", 23 * 60 + 30),
-            ("hour Australia/Lord_Howe", "2027-10-03T02:30+11:00", 30),
-            ("hour Australia/Lord_Howe", "2027-04-04T01:00+11:00", 90),
-            ("hour Asia/Kathmandu", "2027-01-01T10:00+05:45", 60),
-            ("minute Europe/Paris", "2027-10-31T02:59+02:00", 1),
-            ("week Europe/Paris", "2027-03-22T00:00+01:00", (7 * 24 - 1) * 60),
+            ("day America/Havana", "2025-03-08T00:00-05:00", 24 * 60),
+            ("day America/Havana", "2025-03-09T01:00-04:00", 23 * 60),
+            ("day America/Havana", "2025-11-02T00:00-04:00", 25 * 60),
+            ("day Australia/Lord_Howe", "2025-10-05T00:00+10:30", 23 * 60 + 30),
+            ("hour Australia/Lord_Howe", "2025-10-05T02:30+11:00", 30),
+            ("hour Australia/Lord_Howe", "2025-04-06T01:00+11:00", 90),
+            ("hour Asia/Kathmandu", "2025-01-01T10:00+05:45", 60),
+            ("minute Europe/Paris", "2025-10-26T02:59+02:00", 1),
+            ("week Europe/Paris", "2025-03-24T00:00+01:00", (7 * 24 - 1) * 60),
             ("month UTC", "2028-02-01T00:00Z", 29 * 24 * 60),
             ("month UTC", "2100-02-01T00:00Z", 28 * 24 * 60),
         ] {

@@ -29,9 +29,9 @@ async fn raw_receiver(reply: &'static str) -> String {
     address
 }
 
-/// The same server, by an address that Weir does not take for loopback.
-fn as_remote(url: &str) -> String {
-    url.replace("127.0.0.1", "0.0.0.0")
+/// A host that only a proxy can reach. Its name is too long for DNS, so a lookup fails without asking anyone.
+fn remote_host() -> String {
+    format!("{}.invalid", "x".repeat(64))
 }
 
 #[tokio::test]
@@ -79,17 +79,17 @@ async fn retry_after_holds_the_action_back_as_seconds_or_as_a_date() {
 #[tokio::test]
 async fn a_proxy_is_used_except_for_no_proxy_and_loopback() {
     let (proxy, hook) = (Hook::start().await, Hook::start().await);
-    let remote = as_remote(&hook.url);
-    for (url, no_proxy, counts) in [
-        (&remote, "", (1, 0)),
-        (&remote, "example.com,0.0.0.0", (1, 1)),
-        (&hook.url, "", (1, 2)),
-        (&hook.url.replace("127.0.0.1", "localhost"), "", (1, 3)),
-    ] {
-        let variables = [("HTTP_PROXY", proxy.url.as_str()), ("NO_PROXY", no_proxy)];
-        succeeds(&*weir_with_env(&webhook_config(url, ""), &variables).await, case()).await;
-        assert_eq!((proxy.count(), hook.count()), counts, "{url}");
+    let weir_for = async |url: &str, no_proxy: &str| {
+        weir_with_env(&webhook_config(url, ""), &[("HTTP_PROXY", &proxy.url), ("NO_PROXY", no_proxy)]).await
+    };
+    let remote = format!("http://{}", remote_host());
+    succeeds(&*weir_for(&remote, "").await, case()).await;
+    let direct = weir_for(&remote, &format!("example.com,{}", remote_host())).await;
+    assert!(waits(&direct, case()).await.starts_with("cannot connect"));
+    for host in ["127.0.0.1", "localhost"] {
+        succeeds(&*weir_for(&hook.url.replace("127.0.0.1", host), "").await, case()).await;
     }
+    assert_eq!((proxy.count(), hook.count()), (1, 2));
 }
 
 #[tokio::test]
@@ -98,7 +98,7 @@ async fn a_proxy_that_refuses_makes_the_action_wait() {
         [("https", "HTTPS_PROXY", 403, "CONNECT"), ("http", "HTTP_PROXY", 407, "POST")]
     {
         let proxy = Hook::answering([Answer::status(status)]).await;
-        let config = webhook_config(&format!("{scheme}://0.0.0.0:{}/hunter2", free_port()), "");
+        let config = webhook_config(&format!("{scheme}://{}/hunter2", remote_host()), "");
         let weir = weir_with_env(&config, &[(variable, &proxy.url.replace("//", "//me:hunter2@"))]).await;
         assert!(!waits(&weir, case()).await.contains("hunter2"));
         let asked = &proxy.deliveries()[0];

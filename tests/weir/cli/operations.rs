@@ -75,7 +75,8 @@ async fn lists_files_and_long_numbers_arrive_as_written() {
 async fn bad_input_exits_2_and_stores_nothing() {
     let weir = Service::start().await;
     for (line, rest, complaint) in [
-        ("dedup claim --scope cid --key k", &[][..], "--period"),
+        ("dedup claim --scope cid --key k", &[][..], "`period` is missing"),
+        ("concurrency acquire --scope cid --key k --lease 1m --max-wait 0", &[], "--limit"),
         ("dedup claim --scope cid --key k --period soon", &[], "period"),
         ("dedup claim --scope cid --key k --period", &[""], "period"),
         (CLAIM, &["--data", "{"], "--data is not JSON"),
