@@ -55,6 +55,7 @@ struct Usage {
     dedup: u64,
     ratelimit: u64,
     concurrency: u64,
+    debounce: u64,
 }
 
 impl Operation for List {

@@ -56,7 +56,10 @@ pub fn declare(field: &FieldDoc) -> Arg {
         }
         Shape::Json => (arg.value_name("JSON"), " @FILE reads a file, and @- standard input."),
     };
-    let arg = arg.help(format!("{} Takes {}.{how}", field.about, field.expected));
+    // Such a default is the server's to apply, since it must know whether the flag was given.
+    let applied = field.schema["default"].as_str().map(|default| format!(" [default: {default}]"));
+    let arg =
+        arg.help(format!("{} Takes {}.{how}{}", field.about, field.expected, applied.unwrap_or_default()));
     match field.default {
         Some(default) => arg.default_value(default),
         None => arg,

@@ -18,6 +18,8 @@ impl IntoResponse for Error {
         let (name, value) = match code {
             Code::Unavailable => (header::RETRY_AFTER, "1"),
             Code::Unauthorized => (header::WWW_AUTHENTICATE, "Bearer"),
+            // The body was not read, so the connection cannot carry another request.
+            Code::TooLarge => (header::CONNECTION, "close"),
             _ => return response,
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -219,12 +219,11 @@ impl<T: Field> Member for Defaulted<T> {
         }
     }
 
-    /// The default is described, but not declared: the command line sends every declared one.
+    /// The default stands only in the schema: the command line sends every declared one.
     fn describe(declared: &Declared) -> Vec<FieldDoc> {
         let mut field = FieldDoc::optional::<T>(declared);
         if let Some(default) = field.default.take() {
             field.schema["default"] = default.into();
-            field.expected += &format!("; by default `{default}`");
         }
         vec![field]
     }

@@ -47,21 +47,18 @@ async fn waits_past_the_limit_on_open_files_get_503_and_one_tenant_leaves_room()
         (number(&notice["max_held"]) as usize, number(&notice["max_held_per_tenant"]) as usize);
     assert!(most > OPEN_FILES / 4 && share == most - most / 4, "{notice}");
 
-    let (mut waits, each) = (JoinSet::new(), 150);
-    let mut held = 0;
+    let (mut waits, mut held) = (JoinSet::new(), 0);
     for tenant in ["a", "b", "c"] {
         let (client, room) = (Client::new(&weir.address).tenant(tenant), share.min(most - held));
         client.call("dedup/claim", claim("k", 600)).await;
-        for _ in 0..each {
-            // A refused caller that came back on its old connection could find it closed.
-            let wait = client.post("dedup/wait").header("connection", "close").json(&key("k"));
-            waits.spawn(Reply::to(wait));
-        }
-        for _ in room..each {
-            let refusal = waits.join_next().await.unwrap().unwrap().problem(503, "unavailable");
-            assert!(text(&refusal["detail"]).contains("max_held"), "{refusal}");
+        let wait = || Reply::to(client.post("dedup/wait").json(&key("k")));
+        for _ in 0..room {
+            waits.spawn(wait());
         }
         held += room;
+        weir.until_holding(held as u32).await;
+        let refusal = wait().await.problem(503, "unavailable");
+        assert!(text(&refusal["detail"]).contains("max_held"), "{refusal}");
     }
     assert_eq!(weir.metric("weir_held_requests").await as usize, most);
     assert_serves_a_newcomer(&weir, &redis, &hook).await;

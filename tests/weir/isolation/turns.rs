@@ -74,11 +74,15 @@ async fn when_memory_is_short_only_the_tenant_that_took_it_is_refused() {
     let (loud, quiet) = (weir.token("loud-secret"), weir.token("quiet-secret"));
     // Naming the other tenant must not put the bytes on its account.
     let headers = "Authorization: Bearer loud-secret\r\nWeir-Tenant: quiet\r\n";
-    let uploads = join_all((0..60).map(|_| begin_upload(&weir, headers))).await;
+    let mut uploads = join_all((0..60).map(|_| begin_upload(&weir, headers))).await;
     let large = json!({"calls": [{"op": "dedup/view", "input": with(&key("k"), json!({"data": {"a": "a".repeat(1_040_000)}}))}]});
 
-    eventually("the tenant is refused", async || loud.try_call("batch", large.clone()).await.status == 503)
-        .await;
+    eventually("the tenant is refused", async || {
+        // An upload that arrived beside a large call may have been refused in its place.
+        uploads.push(begin_upload(&weir, headers).await);
+        loud.try_call("batch", large.clone()).await.status == 503
+    })
+    .await;
     assert_has(&quiet.call("batch", large.clone()).await, json!({"results": [{"status": 200}]}));
     drop(uploads);
     eventually("it is served again", async || loud.try_call("batch", large.clone()).await.status == 200)

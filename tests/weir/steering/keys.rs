@@ -18,7 +18,10 @@ async fn a_search_pages_over_every_scope_in_any_case() {
     }
     assert!(search["cursor"].is_null());
     let listed = weir.call("definitions/list", json!({})).await;
-    assert_eq!(listed["definitions"][0]["usage"], json!({"dedup": 1, "ratelimit": 0, "concurrency": 0}));
+    assert_eq!(
+        listed["definitions"][0]["usage"],
+        json!({"dedup": 1, "ratelimit": 0, "concurrency": 0, "debounce": 0})
+    );
 }
 
 #[tokio::test]
