@@ -1,7 +1,7 @@
 -- The cap on the hits that all of a tenant's sliding windows hold together.
 local fading_count = require("core.fading_count")
 
-local window_cap = { MOST = 1000000, round_up = fading_count.round_up, add = fading_count.add }
+local window_cap = { MOST = 1000000 }
 
 ---@param key string  the tenant's window counts
 ---@return boolean

@@ -4,6 +4,7 @@
 -- So the limiter counts all that its window holds under its own expiry, and notes that share in its hash.
 local calls = require("core.calls")
 local digits = require("core.digits")
+local fading_count = require("core.fading_count")
 local tenant = require("core.tenant")
 local window_cap = require("core.window_cap")
 
@@ -22,13 +23,13 @@ end
 ---@param expires_ms number
 function hits.recount(state, expires_ms)
   local old_count, old_until_ms = share(state.key)
-  local count, until_ms = redis.call("ZCARD", state.window.key), window_cap.round_up(expires_ms * 1000)
+  local count, until_ms = redis.call("ZCARD", state.window.key), fading_count.round_up(expires_ms * 1000)
   if until_ms ~= old_until_ms then
-    window_cap.add(tenant.window_counts, old_until_ms, -old_count)
+    fading_count.add(tenant.window_counts, old_until_ms, -old_count)
     old_count = 0
   end
   if count ~= old_count or until_ms ~= old_until_ms then
-    window_cap.add(tenant.window_counts, until_ms, count - old_count)
+    fading_count.add(tenant.window_counts, until_ms, count - old_count)
     redis.call("HSET", state.key, "counted_hits", digits(count), "counted_until_ms", digits(until_ms))
   end
 end
@@ -37,7 +38,7 @@ end
 ---@param key string
 function hits.give_back(key)
   local count, until_ms = share(key)
-  window_cap.add(tenant.window_counts, until_ms, -count)
+  fading_count.add(tenant.window_counts, until_ms, -count)
 end
 
 --- Refuses the call if the tenant's windows could not hold one more hit.
