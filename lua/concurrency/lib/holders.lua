@@ -4,6 +4,7 @@
 -- so that the weight held is known without reading them.
 local clock = require("core.clock")
 local digits = require("core.digits")
+local prefixed = require("concurrency.lib.prefixed")
 
 local PREFIX = "holder:"
 -- The highest `limit`, and the strays that `holders.note` lets pass.
@@ -11,16 +12,6 @@ local MOST_NOTES = 13000
 local EXAMINED_AT_ONCE = 500
 
 local holders = {}
-
----@param permits string[]
----@return string ...
-local function fields(permits)
-  local names = {}
-  for position, permit in ipairs(permits) do
-    names[position] = PREFIX .. permit
-  end
-  return unpack(names)
-end
 
 ---@param note string|false
 ---@return {acquired_at: number|nil, weight: integer, execution_id: string|nil}
@@ -57,7 +48,7 @@ end
 ---@param permits string[]  at least one
 function holders.forget(semaphore, permits)
   change_extra(semaphore, -holders.extra_of(semaphore, permits))
-  local removed = redis.call("HDEL", semaphore.key, fields(permits))
+  local removed = redis.call("HDEL", semaphore.key, prefixed(PREFIX, permits))
   if removed > 0 then
     redis.pcall("HINCRBY", semaphore.key, "holders", -removed)
   end
@@ -114,7 +105,7 @@ end
 ---@param permits string[]  at least one
 ---@return (string|false)[]  for each, `<microseconds>[*<weight>] <execution id, if any>`
 function holders.read(key, permits)
-  return redis.call("HMGET", key, fields(permits))
+  return redis.call("HMGET", key, prefixed(PREFIX, permits))
 end
 
 return holders

@@ -2,6 +2,7 @@
 --
 -- The weight of a waiter, if it is over 1, is the field `waiter:<permit>` of the semaphore's own hash.
 local calls = require("core.calls")
+local prefixed = require("concurrency.lib.prefixed")
 
 local PREFIX = "waiter:"
 -- Each waiter that takes a permit wakes the next ones, so a long line needs no long script.
@@ -11,21 +12,11 @@ local WEIGHED_AT_ONCE = 100
 
 local turns = {}
 
----@param waiters string[]
----@return string ...
-local function fields(waiters)
-  local names = {}
-  for position, waiter in ipairs(waiters) do
-    names[position] = PREFIX .. waiter
-  end
-  return unpack(names)
-end
-
 ---@param semaphore Semaphore
 ---@param waiters string[]  at least one
 function turns.forget(semaphore, waiters)
   if semaphore.extra then
-    redis.call("HDEL", semaphore.key, fields(waiters))
+    redis.call("HDEL", semaphore.key, prefixed(PREFIX, waiters))
   end
 end
 
@@ -48,7 +39,7 @@ end
 ---@return string[]
 local function due_among_first(semaphore, count)
   local waiters, due, free = redis.call("ZRANGE", semaphore.line, 0, count - 1), {}, semaphore:free()
-  for position, stored in ipairs(waiters[1] and redis.call("HMGET", semaphore.key, fields(waiters)) or {}) do
+  for position, stored in ipairs(waiters[1] and redis.call("HMGET", semaphore.key, prefixed(PREFIX, waiters)) or {}) do
     local weight = tonumber((stored or "1"):match("^[1-9]%d*$"))
       or calls.damaged(semaphore.key, "a waiter's weight is not a whole number")
     local is_too_heavy = weight > semaphore.limit
