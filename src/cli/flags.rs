@@ -36,7 +36,8 @@ fn shape(field: &FieldDoc) -> Shape {
         Some("array") if schema["items"]["type"] == "string" => Shape::Texts,
         Some("array" | "object") => Shape::Json,
         _ if schema["items"].is_object() => Shape::OneOrMany,
-        _ if field.name == "item" => Shape::Json,
+        // An empty schema allows any JSON.
+        _ if schema.as_object().is_some_and(serde_json::Map::is_empty) => Shape::Json,
         _ if field.name == "workflow" => Shape::Document,
         _ => Shape::Scalar,
     }
